@@ -1,0 +1,1 @@
+"""The rigged hand, the pretrained models, and the script that builds the rig."""

@@ -1,0 +1,1 @@
+"""Metrics, scoring on real test frames, and reports."""

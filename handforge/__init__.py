@@ -1,0 +1,1 @@
+"""What the generator, the trainer and an application share. No TensorFlow, no renderer."""

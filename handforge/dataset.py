@@ -1,0 +1,148 @@
+"""Reads the data set file. docs/data-format.md describes it."""
+
+import json
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any, Self
+
+import h5py
+import numpy as np
+from isal import isal_zlib
+
+from handforge import crop
+from handforge.camera import NYU, Camera
+from handforge.errors import HandforgeError
+from handforge.joints import JOINT_NAMES, JOINTS
+
+FORMAT_VERSION = 1
+SPLITS = ("train", "test")
+# The columns that every file has, with the shape of one frame's entry.
+REQUIRED = {"image": (crop.SIZE, crop.SIZE, 1), "label": (JOINTS * 3,), "center": (3,)}
+
+
+@dataclass(frozen=True)
+class DatasetInfo:
+    """The file's attributes. The defaults describe a file from the paper's notebook."""
+
+    synthetic: bool = False
+    camera: Camera = NYU
+    center: str = "label"
+    """How the crops were centred: label, detect or file."""
+    settings: dict[str, Any] = field(default_factory=dict)
+    """What made the file, as JSON values."""
+
+    def to_attributes(self) -> dict[str, Any]:
+        return {
+            "format_version": FORMAT_VERSION,
+            "source": "synthetic" if self.synthetic else "real",
+            "camera": json.dumps(asdict(self.camera)),
+            "center": self.center,
+            "joint_names": list(JOINT_NAMES),
+            "settings": json.dumps(self.settings),
+        }
+
+    @classmethod
+    def from_attributes(cls, attributes: Any) -> Self:
+        if "format_version" not in attributes:
+            return cls()
+        return cls(
+            synthetic=attributes["source"] != "real",
+            camera=Camera(**json.loads(attributes["camera"])),
+            center=attributes["center"],
+            settings=json.loads(attributes["settings"]),
+        )
+
+
+class Dataset:
+    """An open data set file. Pictures stay on disk until asked for."""
+
+    def __init__(self, path: Path | str) -> None:
+        self.path = Path(path)
+        if not self.path.is_file():
+            raise HandforgeError(
+                f"{path} is not a file. Make a data set with synth.render or train.prepare."
+            )
+        with self._reading():
+            self._file = h5py.File(self.path, "r")
+            if self._file.attrs.get("format_version", 0) > FORMAT_VERSION:
+                raise HandforgeError(f"{path} was written by a newer Handforge. Upgrade yours.")
+            self.info = DatasetInfo.from_attributes(self._file.attrs)
+            self._images = {s: self._file[f"image/{s}"] for s in SPLITS if self.has("image", s)}
+            self._check_shapes()
+            self._deflated = {s: _is_deflated_by_frame(i) for s, i in self._images.items()}
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._file.close()
+
+    def has(self, name: str, split: str) -> bool:
+        return f"{name}/{split}" in self._file
+
+    def count(self, split: str) -> int:
+        return len(self._images.get(split, ()))
+
+    def column(self, name: str, split: str, rows: Any = slice(None)) -> np.ndarray:
+        """A column's entries at `rows`, a slice or increasing indices."""
+        with self._reading():
+            return self._file[f"{name}/{split}"][rows]
+
+    def column_or(self, name: str, split: str, default: Any) -> np.ndarray:
+        """An optional column (N,), or `default` for every frame where the file lacks it."""
+        if self.has(name, split):
+            return self.column(name, split)
+        return np.broadcast_to(default, self.count(split)).copy()
+
+    def images(self, split: str, rows: Sequence[int] | np.ndarray) -> np.ndarray:
+        """Crops (len(rows), 128, 128, 1) float32, in any order. Safe to call from threads."""
+        stored = self._images[split]
+        images = np.empty((len(rows), *REQUIRED["image"]), np.float32)
+        with self._reading():
+            for image, row in zip(images, rows, strict=True):
+                if self._deflated[split]:
+                    # Several times faster than HDF5's own filter, and outside its global lock.
+                    _, chunk = stored.id.read_direct_chunk((row, 0, 0, 0))
+                    raw = isal_zlib.decompress(chunk, bufsize=image.nbytes)
+                    image[:] = np.frombuffer(raw, np.float32).reshape(image.shape)
+                else:
+                    image[:] = stored[row]
+        return images
+
+    def joints_uvd(self, split: str, rows: Any = slice(None)) -> np.ndarray:
+        """The labels (N, 14, 3) in frame pixels and mm."""
+        label, center = self.column("label", split, rows), self.column("center", split, rows)
+        return crop.from_label(label, center, self.info.camera)
+
+    def _check_shapes(self) -> None:
+        if not self._images:
+            raise ValueError("it has neither image/train nor image/test")
+        for split, images in self._images.items():
+            for name, entry in REQUIRED.items():
+                found, expected = self._file[f"{name}/{split}"].shape, (len(images), *entry)
+                if found != expected:
+                    raise ValueError(f"{name}/{split} has shape {found}, not {expected}")
+
+    @contextmanager
+    def _reading(self) -> Iterator[None]:
+        try:
+            yield
+        except (OSError, KeyError, ValueError, RuntimeError, isal_zlib.error) as error:
+            raise HandforgeError(
+                f"{self.path} is damaged or is no Handforge data set: {error}. "
+                "Copy it again, or remake it with synth.render or train.prepare."
+            ) from error
+
+
+def _is_deflated_by_frame(images: h5py.Dataset) -> bool:
+    return (
+        images.dtype == np.float32
+        and images.chunks == (1, *REQUIRED["image"])
+        and images.compression == "gzip"
+        and images.id.get_create_plist().get_nfilters() == 1
+    )

@@ -1,0 +1,105 @@
+"""Writes the data set file, in constant memory."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+import h5py
+import numpy as np
+from isal import isal_zlib
+
+from handforge.dataset import REQUIRED, SPLITS, DatasetInfo
+from handforge.output import whole_output
+
+_PICTURES = ("image", "rgb", "mask")
+# A centre is float64 because its window is truncated: rounding it could move that by a pixel.
+_DTYPES = {"image": np.float32, "label": np.float32, "center": np.float64}
+_ROWS_PER_CHUNK = 256
+
+
+class Deflated(NamedTuple):
+    """Pictures as HDF5's gzip filter stores them, one chunk a frame."""
+
+    shape: tuple[int, ...]
+    dtype: np.dtype
+    chunks: list[bytes]
+
+
+Packed = dict[str, np.ndarray | Deflated]
+
+
+def pack(columns: Mapping[str, np.ndarray]) -> Packed:
+    """Ready some frames' columns, each (N, ...), for `append`. Workers do this in parallel."""
+    packed: Packed = {}
+    for name, values in columns.items():
+        values = np.ascontiguousarray(values, _DTYPES.get(name))
+        if name in _PICTURES:
+            chunks = [isal_zlib.compress(picture.data, 1) for picture in values]
+            packed[name] = Deflated(values.shape, values.dtype, chunks)
+        else:
+            packed[name] = values
+    return packed
+
+
+class DatasetWriter:
+    def __init__(self, file: h5py.File) -> None:
+        self._file = file
+        self._columns: dict[str, h5py.Dataset] = {}
+        width = REQUIRED["label"][0]
+        self._count, self._sum, self._products = 0, np.zeros(width), np.zeros((width, width))
+
+    def append(self, split: str, frames: Packed) -> None:
+        for name, values in frames.items():
+            column = self._column(f"{name}/{split}", values)
+            start = len(column)
+            column.resize(start + values.shape[0], axis=0)
+            if isinstance(values, Deflated):
+                origin = (0,) * (len(values.shape) - 1)
+                for row, chunk in enumerate(values.chunks, start):
+                    column.id.write_direct_chunk((row, *origin), chunk)
+            else:
+                column[start:] = values
+        if split == "train":
+            labels = np.asarray(frames["label"], np.float64)
+            self._count += len(labels)
+            self._sum += labels.sum(0)
+            self._products += np.einsum("ni,nj->ij", labels, labels)
+
+    def _column(self, path: str, like: np.ndarray | Deflated) -> h5py.Dataset:
+        if path not in self._columns:
+            entry, deflated = like.shape[1:], isinstance(like, Deflated)
+            self._columns[path] = self._file.create_dataset(
+                path,
+                (0, *entry),
+                like.dtype,
+                maxshape=(None, *entry),
+                chunks=(1 if deflated else _ROWS_PER_CHUNK, *entry),
+                compression="gzip" if deflated else None,
+            )
+        return self._columns[path]
+
+    def _finish(self) -> None:
+        # The paper's code opens both splits, so an unused one is there, empty.
+        for split in SPLITS:
+            for name, entry in REQUIRED.items():
+                self._column(f"{name}/{split}", np.empty((0, *entry), _DTYPES[name]))
+        if self._count:
+            mean = self._sum / self._count
+            scatter = self._products - self._count * np.outer(mean, mean)
+            values, vectors = np.linalg.eigh(scatter / max(self._count - 1, 1))
+            self._file["pca/mean"] = mean
+            self._file["pca/eigenvalues"] = values[::-1].clip(0)
+            self._file["pca/eigenvectors"] = vectors.T[::-1]
+
+
+@contextmanager
+def write_dataset(
+    path: Path, info: DatasetInfo, overwrite: bool = False
+) -> Iterator[DatasetWriter]:
+    """A writer whose file appears at `path` only if the block ends without an error."""
+    with whole_output(path, overwrite) as scratch, h5py.File(scratch, "w") as file:
+        file.attrs.update(info.to_attributes())
+        writer = DatasetWriter(file)
+        yield writer
+        writer._finish()

@@ -1,0 +1,19 @@
+"""The one error that users are meant to see."""
+
+import importlib
+from types import ModuleType
+
+
+class HandforgeError(Exception):
+    """Bad input or a missing requirement. The message names the cause and the remedy."""
+
+
+def require(module: str, extra: str) -> ModuleType:
+    """Import a module that only the given extra installs."""
+    try:
+        return importlib.import_module(module)
+    except ModuleNotFoundError as error:
+        raise HandforgeError(
+            f"this needs the '{extra}' extra ({error.name} is not installed). "
+            f'In the Handforge folder, run: pip install ".[{extra}]"'
+        ) from error

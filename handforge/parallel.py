@@ -1,0 +1,85 @@
+"""Ordered parallel work in constant memory."""
+
+import multiprocessing
+import os
+import signal
+import threading
+from collections import deque
+from collections.abc import Callable, Generator, Iterable
+from concurrent.futures import Executor, Future, ProcessPoolExecutor, ThreadPoolExecutor
+from concurrent.futures.process import BrokenProcessPool
+from typing import Any, TypeVar
+
+from handforge.errors import HandforgeError
+
+Task = TypeVar("Task")
+Result = TypeVar("Result")
+
+_local = threading.local()
+
+
+def usable_cores() -> int:
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+def ordered_map(
+    make_worker: Callable[[], Callable[[Task], Result]],
+    tasks: Iterable[Task],
+    workers: int | None = None,
+    processes: bool = False,
+) -> Generator[Result, None, None]:
+    """Yield each task's result in order, with at most two tasks a worker in flight.
+
+    Every thread or process calls `make_worker` once and keeps what it returns, so a worker may
+    hold buffers, open files or a renderer. Threads suit code that releases the GIL. For
+    `processes`, `make_worker`, the tasks and the results must pickle.
+    """
+    if workers is not None and workers < 1:
+        raise HandforgeError(f"--workers must be 1 or more, not {workers}.")
+    workers = workers or usable_cores()
+    pool: Executor
+    if processes:
+        spawn = multiprocessing.get_context("spawn")
+        pool = ProcessPoolExecutor(workers, spawn, _start_process, (make_worker,))
+    else:
+        pool = ThreadPoolExecutor(workers, initializer=_start, initargs=(make_worker,))
+    pending: deque[Future[Result]] = deque()
+    try:
+        for task in tasks:
+            pending.append(pool.submit(_work, task))
+            if len(pending) > 2 * workers:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+    except BrokenProcessPool as error:
+        raise HandforgeError(
+            "a worker process died, perhaps for lack of memory. Try fewer --workers."
+        ) from error
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def _start(make_worker: Callable[[], Any]) -> None:
+    # Built on the first task, not here: a pool hides the errors of its initializer.
+    _local.make_worker, _local.worker = make_worker, None
+
+
+def _start_process(make_worker: Callable[[], Any]) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=_exit_with_parent, daemon=True).start()
+    _start(make_worker)
+
+
+def _exit_with_parent() -> None:
+    parent = multiprocessing.parent_process()
+    assert parent is not None
+    parent.join()
+    os._exit(1)
+
+
+def _work(task: Any) -> Any:
+    if _local.worker is None:
+        _local.worker = _local.make_worker()
+    return _local.worker(task)

@@ -1,0 +1,1 @@
+"""Rig, sampled scene, renderer, sensor, file."""

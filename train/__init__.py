@@ -1,0 +1,1 @@
+"""Preparing real data, augmentation, models, training and export."""
