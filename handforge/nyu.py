@@ -1,0 +1,197 @@
+"""Reads the NYU Hand Pose Dataset as downloaded: the zip, or its folder at any level."""
+
+import io
+import json
+import os
+import threading
+import zipfile
+import zlib
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from functools import cached_property
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+import numpy as np
+
+from handforge.camera import NYU, Camera
+from handforge.dataset import SPLITS
+from handforge.depth_files import read_depth
+from handforge.errors import HandforgeError
+from handforge.joints import MARKER_NAMES
+
+LABEL_FILE = "joint_data.mat"
+# Beside the labels, it marks a split as rendered: {"camera": ..., "settings": ..., "left": [...]}.
+SYNTHETIC_FILE = "synthetic.json"
+TRAIN_FRAMES, TEST_FRAMES = 72_757, 8_252
+SECOND_SUBJECT_FROM = 2_440
+_DEEPEST_LEVEL = 3
+
+
+def depth_name(view: int, index: int) -> str:
+    """The file of camera `view` (from 1) for the frame at `index` (from 0)."""
+    return f"depth_{view}_{index + 1:07d}.png"
+
+
+def subjects(test_index: np.ndarray) -> np.ndarray:
+    """The person, 1 or 2, at each index of NYU's full test set."""
+    return np.where(test_index < SECOND_SUBJECT_FROM, 1, 2)
+
+
+class _Folder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+
+    def label_folders(self) -> list[PurePosixPath]:
+        for level in range(_DEEPEST_LEVEL + 1):
+            if found := sorted(self.path.glob("*/" * level + LABEL_FILE)):
+                return [PurePosixPath(file.parent.relative_to(self.path)) for file in found]
+        return []
+
+    def names(self, folder: PurePosixPath) -> Iterator[str]:
+        with os.scandir(self.path / folder) as entries:
+            yield from (entry.name for entry in entries)
+
+    def read(self, member: PurePosixPath) -> bytes:
+        return (self.path / member).read_bytes()
+
+
+class _Zip:
+    def __init__(self, path: Path, archive: zipfile.ZipFile) -> None:
+        self.path, self._archive, self._lock = path, archive, threading.Lock()
+
+    def label_folders(self) -> list[PurePosixPath]:
+        names = self._archive.namelist()
+        return [PurePosixPath(n).parent for n in names if n.rpartition("/")[2] == LABEL_FILE]
+
+    def names(self, folder: PurePosixPath) -> Iterator[str]:
+        wanted = str(folder) if folder.parts else ""
+        parts = (name.rpartition("/") for name in self._archive.namelist())
+        return (name for parent, _, name in parts if parent == wanted)
+
+    def read(self, member: PurePosixPath) -> bytes:
+        with self._lock:
+            return self._archive.read(str(member))
+
+
+class NyuSplit:
+    """One folder of frames and their labels. `depth` is safe to call from threads."""
+
+    def __init__(self, store: _Folder | _Zip, folder: PurePosixPath) -> None:
+        self._store, self._folder = store, folder
+        self.path = store.path / folder
+        self.synthetic = SYNTHETIC_FILE in store.names(folder)
+        self.camera = NYU
+        self.settings: dict[str, Any] = {}
+        self.left: list[int] = []
+        if self.synthetic:
+            with self._reading(SYNTHETIC_FILE):
+                marker = json.loads(store.read(folder / SYNTHETIC_FILE))
+                self.camera = Camera(**marker["camera"])
+                self.settings = dict(marker.get("settings", {}))
+                self.left = [int(index) for index in marker.get("left", [])]
+
+    @cached_property
+    def _markers(self) -> np.ndarray:
+        from scipy.io import loadmat
+
+        with self._reading(LABEL_FILE):
+            data = io.BytesIO(self._store.read(self._folder / LABEL_FILE))
+            markers = loadmat(data, variable_names=["joint_uvd"])["joint_uvd"]
+            if markers.ndim != 4 or markers.shape[2:] != (len(MARKER_NAMES), 3):
+                raise ValueError(f"joint_uvd is {markers.shape}, not (cameras, frames, 36, 3)")
+            if markers.dtype.kind not in "uif" or not markers.size:
+                raise ValueError("joint_uvd holds no numbers")
+        return markers
+
+    def __len__(self) -> int:
+        return self._markers.shape[1]
+
+    def markers_uvd(self, view: int = 1) -> np.ndarray:
+        """All markers (N, 36, 3) in pixels and mm, having checked that each has its frame."""
+        if not 1 <= view <= len(self._markers):
+            raise HandforgeError(
+                f"{self.path / LABEL_FILE} has labels for {len(self._markers)} camera(s), and none "
+                f"for camera {view}. Choose other --cameras."
+            )
+        self._check_frames(view)
+        markers = self._markers[view - 1]
+        usable = np.isfinite(markers).all((1, 2)) & (markers[..., 2] > 0).all(1)
+        if not usable.all():
+            raise HandforgeError(
+                f"{self.path / LABEL_FILE}: the label of {depth_name(view, int(usable.argmin()))} "
+                "is not a number, or lies behind the camera. Copy the file again."
+            )
+        return markers
+
+    def depth(self, index: int, view: int = 1) -> np.ndarray:
+        """The frame (H, W) in mm, 0 for no reading."""
+        name = depth_name(view, index)
+        with self._reading(name):
+            data = self._store.read(self._folder / name)
+        return read_depth(data, name=str(self.path / name))
+
+    def _check_frames(self, view: int) -> None:
+        prefix = f"depth_{view}_"
+        names = self._store.names(self._folder)
+        present = {name for name in names if name.startswith(prefix) and name.endswith(".png")}
+        labelled = {depth_name(view, index) for index in range(len(self))}
+        if present != labelled:
+            missing = labelled - present
+            odd = f"{min(missing)} is missing" if missing else f"{min(present - labelled)} has none"
+            raise HandforgeError(
+                f"{self.path} has {len(present)} frames of camera {view} and {len(self)} labels: "
+                f"{odd}. Download or unpack the data set again."
+            )
+
+    @contextmanager
+    def _reading(self, name: str) -> Iterator[None]:
+        try:
+            yield
+        # SciPy's reader fails on a damaged file with errors of many unrelated types.
+        except Exception as error:
+            raise HandforgeError(
+                f"{self.path / name} is damaged ({type(error).__name__}: {error}). "
+                "Download or unpack it again."
+            ) from error
+
+
+@contextmanager
+def open_nyu(source: Path, splits: Sequence[str] = SPLITS) -> Iterator[dict[str, NyuSplit]]:
+    """Those of `splits` that `source` holds, by name.
+
+    A lone folder called neither train nor test is taken as the one split asked for.
+    """
+    source = Path(source)
+    with ExitStack() as stack:
+        store = _Folder(source) if source.is_dir() else _open_zip(source, stack)
+        folders = store.label_folders()
+        if not folders:
+            raise HandforgeError(
+                f"{source} holds no {LABEL_FILE}. Give NYU's zip or folder, or give your own "
+                "frames' table as --labels."
+            )
+        names = [(folder.name or source.resolve().name).lower() for folder in folders]
+        if len(names) == 1 and names[0] not in SPLITS and len(splits) == 1:
+            names = list(splits)
+        chosen = {s: [f for f, n in zip(folders, names, strict=True) if n == s] for s in splits}
+        listed = ", ".join(str(source / folder) for folder in folders[:4])
+        if any(len(candidates) > 1 for candidates in chosen.values()):
+            raise HandforgeError(f"{source} holds several data sets ({listed}). Give one of them.")
+        if not any(chosen.values()):
+            raise HandforgeError(
+                f"{source} has no folder called {' or '.join(splits)}; the labels are in {listed}. "
+                "Give one such folder, and say which --split it is."
+            )
+        yield {split: NyuSplit(store, found[0]) for split, found in chosen.items() if found}
+
+
+def _open_zip(path: Path, stack: ExitStack) -> _Zip:
+    if not path.exists():
+        raise HandforgeError(f"{path} does not exist. Give NYU's zip or folder.")
+    try:
+        return _Zip(path, stack.enter_context(zipfile.ZipFile(path)))
+    except (zipfile.BadZipFile, zlib.error) as error:
+        raise HandforgeError(
+            f"{path} is no folder and no whole zip file. If a download was cut short, resume it."
+        ) from error

@@ -1,0 +1,82 @@
+"""Draws a contact sheet of any data set file, with skeletons."""
+
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal
+
+import tyro
+
+from handforge.cli import main
+from handforge.errors import HandforgeError
+from handforge.output import whole_output
+
+if TYPE_CHECKING:
+    from PIL import Image
+
+    from handforge.dataset import Dataset
+
+MAX_FRAMES = 1024
+
+
+@dataclass
+class Preview:
+    """Draw frames of a data set file, real or synthetic, with their skeletons."""
+
+    file: tyro.conf.Positional[Path]
+    """The data set file."""
+    out: Path = Path("preview.png")
+    """The PNG to write."""
+    n: int = 36
+    """How many frames, spread evenly over the split."""
+    split: Literal["train", "test"] | None = None
+    """By default train, or test if the file has no training frames."""
+    skeleton: bool = True
+    """Draw the labels over the depth."""
+    overwrite: bool = False
+    """Replace --out if it exists."""
+
+    def run(self) -> None:
+        from handforge.dataset import Dataset
+
+        if not 1 <= self.n <= MAX_FRAMES:
+            raise HandforgeError(f"--n must be from 1 to {MAX_FRAMES}, not {self.n}.")
+        if self.out.suffix.lower() != ".png":
+            raise HandforgeError(f"--out must end in .png, unlike {self.out}.")
+        with Dataset(self.file) as dataset, whole_output(self.out, self.overwrite) as scratch:
+            split = self.split or ("train" if dataset.count("train") else "test")
+            draw_sheet(dataset, split, self.n, self.skeleton).save(scratch)
+        print(f"wrote {self.out}", file=sys.stderr)
+
+
+def draw_sheet(dataset: "Dataset", split: str, n: int, skeleton: bool = True) -> "Image.Image":
+    """Up to `n` frames of a split, each beside its colour picture and mask if it has them."""
+    import numpy as np
+    from PIL import Image
+
+    from handforge import drawing
+
+    count = dataset.count(split)
+    if not count:
+        raise HandforgeError(f"{dataset.path} has no {split} frames. Choose another --split.")
+    rows = np.linspace(0, count - 1, min(n, count)).round().astype(int)
+    found, left = dataset.column_or("found", split, True), dataset.column_or("left", split, False)
+    cells, captions = [], []
+    for row, image in zip(rows, dataset.images(split, rows), strict=True):
+        label = dataset.column("label", split, row) if skeleton and found[row] else None
+        panels = [drawing.crop_picture(image, label)]
+        for name in ("rgb", "mask"):
+            if dataset.has(name, split):
+                values = dataset.column(name, split, row).squeeze()
+                if name == "mask":
+                    values = values * (255 / max(values.max(), 1))
+                panel = Image.fromarray(values.astype(np.uint8))
+                panels.append(panel.resize(panels[0].size, Image.Resampling.NEAREST))
+        cells.append(drawing.contact_sheet(panels, columns=len(panels)))
+        note = "  no hand found" if not found[row] else "  left hand" if left[row] else ""
+        captions.append(f"{split} {row}{note}")
+    return drawing.contact_sheet(cells, captions)
+
+
+if __name__ == "__main__":
+    main(Preview)
