@@ -1,0 +1,219 @@
+"""Every range that scenes are drawn from. assets/profiles/default.toml explains each one."""
+
+import tomllib
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+import numpy as np
+import tomli_w
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, model_validator
+
+from handforge.camera import Camera
+from handforge.errors import HandforgeError
+from handforge.joints import MARKER_NAMES
+from handforge.paths import ASSETS
+from synth import skeleton as sk
+
+PROFILES = ASSETS / "profiles"
+
+
+def _ordered(bounds: tuple[float, float]) -> tuple[float, float]:
+    if bounds[0] > bounds[1]:
+        raise ValueError("a range is [lowest, highest]")
+    return bounds
+
+
+Share = Annotated[float, Field(ge=0, le=1)]
+Amount = Annotated[float, Field(ge=0)]
+_Pixels = Annotated[float, Field(ge=-8, le=8)]
+_Patch = Annotated[float, Field(ge=1, le=16)]
+_Length = Annotated[float, Field(ge=80, le=300)]
+_Distance = Annotated[float, Field(ge=250, le=4000)]
+Range = Annotated[tuple[float, float], AfterValidator(_ordered)]
+AmountRange = Annotated[tuple[Amount, Amount], AfterValidator(_ordered)]
+ShareRange = Annotated[tuple[Share, Share], AfterValidator(_ordered)]
+PixelRange = Annotated[tuple[_Pixels, _Pixels], AfterValidator(_ordered)]
+PatchRange = Annotated[tuple[_Patch, _Patch], AfterValidator(_ordered)]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+    def record(self) -> Any:
+        """The numbers and ranges as a NumPy record, which compiled code reads by name."""
+        numbers = {name: value for name, value in self if isinstance(value, float | tuple)}
+        dtype = [(name, float, np.shape(value)) for name, value in numbers.items()]
+        return np.array([tuple(numbers.values())], dtype)[0]
+
+
+class Hand(Section):
+    length_mm: Annotated[tuple[_Length, _Length], AfterValidator(_ordered)]
+    left_share: Share
+
+
+class FingerState(Section):
+    mcp: Range
+    pip: Range
+
+
+class ThumbState(Section):
+    cmc: Range
+    abduction: Range
+    mcp: Range
+    ip: Range
+
+
+class Pattern(Section):
+    weight: Amount
+    thumb: list[str] = Field(min_length=1)
+    fingers: list[str] = Field(min_length=4, max_length=4)
+
+
+class Articulation(Section):
+    independent_share: Share
+    blend_share: Share
+    jitter_deg: Amount
+    unison: Share
+    fan: Range
+    fan_deg: tuple[float, float, float, float]
+    closed_spread_deg: tuple[float, float, float, float]
+    dip_per_pip: Share
+    dip_slack_deg: Amount
+    neighbour_gap_deg: Amount
+    twist_per_cmc: float
+    squeeze: Share
+    limits: dict[str, Range]
+    finger_states: dict[str, FingerState]
+    thumb_states: dict[str, ThumbState]
+    patterns: dict[str, Pattern]
+    bank_share: Share
+    bank: list[Annotated[list[float], Field(min_length=sk.ANGLES - 2, max_length=sk.ANGLES - 2)]]
+
+    @model_validator(mode="after")
+    def _check_names(self) -> Self:
+        _require_keys("limits", self.limits, sk.ANGLE_NAMES)
+        for name, pattern in self.patterns.items():
+            unknown = set(pattern.thumb) - set(self.thumb_states)
+            unknown |= set(pattern.fingers) - {*self.finger_states, "any"}
+            if unknown:
+                raise ValueError(f"pattern {name} uses undefined states: {sorted(unknown)}")
+        if not any(pattern.weight for pattern in self.patterns.values()):
+            raise ValueError("some pattern needs a weight above 0")
+        if self.bank_share and not self.bank:
+            raise ValueError("bank_share needs a bank, which synth.calibrate writes")
+        return self
+
+
+class View(Section):
+    distance_mm: Annotated[tuple[_Distance, _Distance], AfterValidator(_ordered)]
+    roll_deg: Range
+    yaw_deg: Range
+    pitch_deg: Range
+    any_direction_share: Share
+    edge_share: Share
+
+
+class Surroundings(Section):
+    forearm: bool
+    sleeve_share: Share
+    sleeve_start_mm: AmountRange
+    sleeve_radius_mm: AmountRange
+    body_share: Share
+    body_gap_mm: AmountRange
+    clutter_share: Share
+    clutter_radius_mm: AmountRange
+    clutter_gap_mm: AmountRange
+    wall_share: Share
+    wall_gap_mm: AmountRange
+
+
+class Sensor(Section):
+    weight: Amount
+    baseline_mm: Amount
+    disparity_step_px: Amount
+    block_px: PatchRange
+    patch_px: PatchRange
+    ragged_px: PixelRange
+    fatten_px: PixelRange
+    steepest_deg: Range
+    thin_loss: ShareRange
+    hole_share: ShareRange
+    flying_share: ShareRange
+    patch_noise: AmountRange
+    pixel_noise: AmountRange
+    box_share: Share
+    box_mm: AmountRange
+
+
+class Profile(Section):
+    camera: Camera
+    hand: Hand
+    shape: dict[str, Range]
+    markers: dict[str, tuple[float, float, float]]
+    articulation: Articulation
+    view: View
+    surroundings: Surroundings
+    sensors: dict[str, Sensor]
+
+    @model_validator(mode="after")
+    def _check_tables(self) -> Self:
+        _require_keys("markers", self.markers, MARKER_NAMES)
+        if not any(sensor.weight for sensor in self.sensors.values()):
+            raise ValueError("some sensor needs a weight above 0")
+        return self
+
+    def marker_offsets(self) -> np.ndarray:
+        """(36, 3): mm across, share along and mm out of each marker's bone."""
+        return np.array([self.markers[name] for name in MARKER_NAMES])
+
+    def changed(self, changes: dict[str, Any], origin: object = "the profile") -> "Profile":
+        """This profile with the keys of nested tables replaced."""
+        try:
+            return Profile.model_validate(_merged(self.model_dump(), changes))
+        except ValidationError as error:
+            problems = "; ".join(
+                f"{'.'.join(map(str, problem['loc']))}: "
+                + ("unknown key" if problem["type"] in _UNKNOWN_KEY else problem["msg"])
+                for problem in error.errors()[:5]
+            )
+            raise HandforgeError(
+                f"{origin}: {problems}. `python -m synth.new_profile` writes every valid key."
+            ) from error
+
+    def to_toml(self) -> str:
+        return tomli_w.dumps(self.model_dump())
+
+
+_UNKNOWN_KEY = ("extra_forbidden", "unexpected_keyword_argument")
+
+
+def load_profile(source: str | Path | None = None) -> Profile:
+    """A shipped profile by name, or a TOML file. Keys that it leaves out keep their defaults."""
+    default = Profile.model_validate(_read(PROFILES / "default.toml"))
+    if source is None:
+        return default
+    shipped = {path.stem: path for path in sorted(PROFILES.glob("*.toml"))}
+    path = shipped.get(str(source), Path(source))
+    if not path.is_file():
+        raise HandforgeError(
+            f"no profile {source}. Give a TOML file or one of {', '.join(shipped)}."
+        )
+    return default.changed(_read(path), path)
+
+
+def _read(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(path.read_text("utf-8-sig"))
+    except ValueError as error:
+        raise HandforgeError(f"{path} is not TOML in UTF-8: {error}. Correct the file.") from error
+
+
+def _merged(base: Any, changes: Any) -> Any:
+    if isinstance(base, dict) and isinstance(changes, dict):
+        return base | {key: _merged(base.get(key), value) for key, value in changes.items()}
+    return changes
+
+
+def _require_keys(table: str, found: dict[str, Any], names: tuple[str, ...]) -> None:
+    if wrong := set(found) ^ set(names):
+        raise ValueError(f"unknown or missing keys in {table}: {', '.join(sorted(wrong))}")
