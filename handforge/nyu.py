@@ -1,5 +1,6 @@
 """Reads the NYU Hand Pose Dataset as downloaded: the zip, or its folder at any level."""
 
+import csv
 import io
 import json
 import os
@@ -19,10 +20,13 @@ from handforge.dataset import SPLITS
 from handforge.depth_files import read_depth
 from handforge.errors import HandforgeError
 from handforge.joints import MARKER_NAMES
+from handforge.text_files import read_text
 
 LABEL_FILE = "joint_data.mat"
 # Beside the labels, it marks a split as rendered: {"camera": ..., "settings": ..., "left": [...]}.
 SYNTHETIC_FILE = "synthetic.json"
+# Beside the test folder of an excerpt, its column nyu_test_index places each frame in the full set.
+EXCERPT_FILE = "frames.tsv"
 TRAIN_FRAMES, TEST_FRAMES = 72_757, 8_252
 SECOND_SUBJECT_FROM = 2_440
 _DEEPEST_LEVEL = 3
@@ -130,6 +134,29 @@ class NyuSplit:
         with self._reading(name):
             data = self._store.read(self._folder / name)
         return read_depth(data, name=str(self.path / name))
+
+    def test_index(self) -> np.ndarray | None:
+        """Each frame's index (N,) in NYU's full test set, if they are known to be in it."""
+        folder = self.path.resolve()
+        if self.synthetic or folder.name.lower() == "train":
+            return None
+        if len(self) == TEST_FRAMES:
+            return np.arange(TEST_FRAMES, dtype=np.int32)
+        excerpt = folder.parent / EXCERPT_FILE
+        if not excerpt.is_file():
+            return None
+        rows = csv.DictReader(read_text(excerpt).splitlines(), delimiter="\t", restval="")
+        cells = [row["nyu_test_index"].strip() for row in rows if "nyu_test_index" in row]
+        if not cells:
+            return None
+        if len(cells) != len(self) or not all(
+            c.isdecimal() and int(c) < TEST_FRAMES for c in cells
+        ):
+            raise HandforgeError(
+                f"{excerpt} does not give each of the {len(self)} frames in {folder} an "
+                f"nyu_test_index below {TEST_FRAMES}. Correct it, or remove it."
+            )
+        return np.array(cells, np.int32)
 
     def _check_frames(self, view: int) -> None:
         prefix = f"depth_{view}_"
