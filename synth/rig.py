@@ -72,7 +72,7 @@ def load_rig(shapes: Sequence[str], path: Path = ASSETS / "hand.glb") -> Rig:
         bones=strongest.astype(np.int32),
         weights=(strengths / strengths.sum(1, keepdims=True)).astype(np.float32),
         rest_axes=_rest_axes(points),
-        radii=_radii(vertices, points, strongest[:, 0]),
+        radii=_radii(vertices[faces], points, strongest[faces, 0]),
     )
 
 
@@ -123,8 +123,14 @@ def _rest_axes(points: np.ndarray) -> np.ndarray:
     return axes
 
 
-def _radii(vertices: np.ndarray, points: np.ndarray, owner: np.ndarray) -> np.ndarray:
-    along = points[sk.TAIL] - points[sk.HEAD]
-    along /= np.linalg.norm(along, axis=1, keepdims=True)
-    away = np.linalg.norm(np.cross(vertices - points[sk.HEAD[owner]], along[owner]), axis=1)
-    return np.array([np.median(away[owner == bone]) for bone in range(sk.BONES)])
+def _radii(corners: np.ndarray, points: np.ndarray, owner: np.ndarray) -> np.ndarray:
+    """Half the narrower width of each bone's flesh, from its faces' corners (F, 3, 3)."""
+    radii = np.zeros(sk.BONES)
+    for bone, axes in enumerate(_rest_axes(points)):
+        flesh = corners[(owner == bone).all(1)].reshape(-1, 3) @ axes
+        along = (flesh[:, 1] - points[sk.HEAD[bone]] @ axes[:, 1]) / np.linalg.norm(
+            points[sk.TAIL[bone]] - points[sk.HEAD[bone]]
+        )
+        middle = flesh[np.abs(np.abs(along) - 0.5) <= np.median(np.abs(np.abs(along) - 0.5))]
+        radii[bone] = np.ptp(middle[:, [0, 2]], axis=0).min() / 2
+    return radii

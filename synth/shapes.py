@@ -32,6 +32,11 @@ def built_in_shapes(
     def padded(share: np.ndarray) -> Shape:
         return normals * share[:, None], np.zeros_like(points)
 
+    def pivot_moved(joints: int | np.ndarray, direction: tuple[float, float, float]) -> Shape:
+        moved_points = np.zeros_like(points)
+        moved_points[joints] = direction
+        return np.zeros_like(vertices), moved_points
+
     on_digits = weights[:, sk.THUMB_BASE + 1 : sk.FOREARM].sum(1)
     return {
         **{
@@ -42,6 +47,10 @@ def built_in_shapes(
         "palm_width": stretched({sk.PALM: np.diag([1.0, 0, 0])}),
         "palm_thickness": stretched({sk.PALM: np.diag([0, 0, 1.0])}),
         "finger_padding_mm": padded(on_digits),
+        "tip_padding_mm": padded(weights[:, 3 : sk.FOREARM : 3].sum(1)),
+        "thumb_padding_mm": padded(weights[:, sk.THUMB_BASE : sk.THUMB_BASE + 3].sum(1)),
+        "thumb_pivot_mm": pivot_moved(sk.HEAD[sk.THUMB_BASE], (-0.4, -0.9, 0)),
+        "knuckle_pivot_mm": pivot_moved(sk.KNUCKLES, (0, -1, 0)),
         "palm_padding_mm": padded(1 - on_digits - weights[:, sk.FOREARM]),
         "forearm_padding_mm": padded(weights[:, sk.FOREARM]),
     }
