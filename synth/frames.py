@@ -1,11 +1,14 @@
 """From frame indices to labelled depth: scene, back end, sensor, crop."""
 
+from pathlib import Path
+
 import numpy as np
 
 from handforge import crop
 from handforge.joints import SCORED_MARKERS
 from synth.backends import BackendName, open_backend
 from synth.profile import Profile
+from synth.rig import Rig
 from synth.scenes import Scenes, SceneSampler
 from synth.sensor import DepthSensor, Grid
 
@@ -16,10 +19,17 @@ class FrameSource:
     """Renders any frames of one seed and profile. Use one for each thread."""
 
     def __init__(
-        self, profile: Profile, seed: int = 0, backend: BackendName = "raster", sensor: bool = True
+        self,
+        profile: Profile,
+        seed: int = 0,
+        backend: BackendName = "raster",
+        sensor: bool = True,
+        rig: Rig | None = None,
+        rgb: bool = False,
+        backgrounds: Path | None = None,
     ) -> None:
         self.camera = profile.camera
-        self.sampler = SceneSampler(profile, seed)
+        self.sampler = SceneSampler(profile, seed, rig)
         self._sensor = DepthSensor(profile, seed, sensor)
         self._backend = open_backend(backend)
 

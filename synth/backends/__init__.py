@@ -7,7 +7,7 @@ import numpy as np
 if TYPE_CHECKING:
     from synth.scenes import Scenes
 
-BackendName = Literal["raster"]
+BackendName = Literal["raster", "pyrender", "blender"]
 NEAR_MM = 30.0
 
 
@@ -27,6 +27,16 @@ class Pixels(NamedTuple):
 
 class Backend(Protocol):
     def render(self, scenes: "Scenes", views: Views) -> Pixels: ...
+
+
+def pick_backend(name: BackendName | None, rgb: bool = False) -> BackendName:
+    """The back end asked for, or else the one that suits. Refuses one that cannot run here."""
+    return name or ("blender" if rgb else "raster")
+
+
+def needs_processes(name: BackendName) -> bool:
+    """Blender and OpenGL keep global state, so each of their workers is a process."""
+    return name != "raster"
 
 
 def open_backend(name: BackendName) -> Backend:
