@@ -1,9 +1,10 @@
 """Moves crops and their labels together: training's augmentation and the perturbed test."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
 from typing import Self
 
-import numba
 import numpy as np
 
 from handforge.crop import SIZE
@@ -85,11 +86,18 @@ class Warp:
         out = np.empty_like(images) if out is None else out
         if not images.shape == out.shape == (len(self.linear), SIZE, SIZE, 1):
             raise ValueError(f"{len(self.linear)} warps do not fit crops of {images.shape}")
-        _resample(images, self.linear, self.offset, out)
+        _compiled_resample()(images, self.linear, self.offset, out)
         return out
 
 
-@numba.njit(nogil=True, cache=True, fastmath=True)
+@cache
+def _compiled_resample() -> Callable[..., None]:
+    # Numba is imported late so that a command's --help can show the ranges without waiting for it.
+    import numba
+
+    return numba.njit(nogil=True, cache=True)(_resample)
+
+
 def _resample(images: np.ndarray, linear: np.ndarray, offset: np.ndarray, out: np.ndarray) -> None:
     unit, one = 1 << _FRACTION_BITS, np.float32(1)
     # Finding a row's pixels, fetching them and moving their depth are three loops, because the

@@ -1,0 +1,44 @@
+"""Export a trained pose model to LiteRT and ONNX."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import tyro
+
+from handforge.cli import main
+
+Format = Literal["float", "int8", "onnx"]
+
+
+@dataclass(frozen=True)
+class Export:
+    """Write model.tflite, model.int8.tflite and model.onnx, with float32 input and output."""
+
+    model: tyro.conf.Positional[str]
+    """A run's folder, a .keras file from one, or `pretrained`."""
+    out: Path | None = None
+    """The folder to write in. By default the run's."""
+    formats: tuple[Format, ...] = ("float", "int8", "onnx")
+    calibrate: Annotated[str, tyro.conf.arg(metavar="FILE|live")] = "live"
+    """Where int8's ranges are measured: a data set file's train split, or fresh renders."""
+    overwrite: bool = False
+    json: bool = False
+
+    def run(self) -> dict[str, Any]:
+        """Export, and return each file's path, size and distance from the Keras model."""
+        from train.exporting import export
+
+        files = export(self)
+        lines = (
+            f"{file['path']}: {file['bytes'] / 1e6:.2f} MB, joints {file['moved_mm']:.3f} mm "
+            "from the Keras model's"
+            for file in files.values()
+        )
+        print(json.dumps(files) if self.json else "\n".join(lines))
+        return files
+
+
+if __name__ == "__main__":
+    main(Export)

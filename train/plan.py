@@ -1,0 +1,162 @@
+"""Turns a command's flags into what a run will do, and refuses flags that do not fit."""
+
+import math
+from contextlib import ExitStack
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from eval import seen
+from handforge.dataset import Dataset
+from handforge.errors import HandforgeError
+from handforge.joints import JOINTS
+from handforge.model_io import PIXELS_PER_UNIT, UNIT_MM
+from train.batches import Mix
+from train.budget import Budget
+from train.pose import Pose
+from train.presets import DEFAULT_PRESET, PRESETS, Preset, PriorNet, RefinementNet
+from train.sources import FileSource, HeldOut, Source
+from train.trained import Trained
+
+_DEFAULT_EPOCHS = 100
+_FINE_TUNING_RATE = 0.1
+
+
+@dataclass(frozen=True)
+class Plan:
+    preset: Preset
+    init: Trained | None
+    mix: Mix
+    held_out: list[HeldOut]
+    budget: Budget
+    record: seen.Record
+    data: dict[str, list[dict[str, Any]]]
+    settings: dict[str, Any]
+    """All that decides the result. A run resumes only with the same."""
+
+
+def make_plan(pose: Pose, files: ExitStack, preset: Preset | None = None) -> Plan:
+    """Open the data, for as long as `files` lasts. `preset` stands in for the named one."""
+    init = Trained.find(pose.init) if pose.init else None
+    name = pose.model or (init.record.preset if init else DEFAULT_PRESET)
+    preset = _adjusted(preset or _named_preset(name, init), pose, init)
+    sources, held_out = _open_sources(pose, preset.batch_size, files)
+    axes = preset.network.axes if isinstance(preset.network, PriorNet) else 3
+    mix = Mix(list(sources.values()), preset.ranges, pose.seed, axes)
+
+    epochs = pose.epochs or (None if pose.minutes or pose.steps else _DEFAULT_EPOCHS)
+    epoch_steps = -(-epochs * mix.epoch_frames // mix.batch_size) if epochs else math.inf
+    budget = Budget(min(epoch_steps, pose.steps or math.inf), 60 * (pose.minutes or math.inf))
+
+    record = init.record if init else seen.Record(name)
+    opened = [f for source, _ in mix.parts if isinstance(source, FileSource) for f in source.files]
+    marks = np.concatenate([record.marks, *(file.marks() for file in opened)])
+    data = {kind: source.describe() for kind, (source, _) in sources.items()}
+    settings = {
+        "preset": name,
+        **asdict(preset),
+        "init": init.fingerprint() if init else None,
+        "data": {kind: [file["fingerprint"] for file in data[kind]] for kind in data},
+        "batch": {kind: count for kind, (_, count) in sources.items()},
+        "epochs": epochs,
+        **{k: getattr(pose, k) for k in ("steps", "minutes", "seed", "reuse", "mixed_precision")},
+    }
+    record = seen.Record(name, "mm" if axes == 3 else "pixels", marks)
+    return Plan(preset, init, mix, held_out, budget, record, data, settings)
+
+
+def _named_preset(name: str, init: Trained | None) -> Preset:
+    if name not in PRESETS:
+        raise HandforgeError(f"there is no model '{name}'. Choose from {', '.join(PRESETS)}.")
+    preset = PRESETS[name]
+    if init and init.record.preset == name:
+        return replace(preset, learning_rate=preset.learning_rate * _FINE_TUNING_RATE)
+    if isinstance(preset.network, RefinementNet):
+        if not init or init.record.scored_in != "mm":
+            raise HandforgeError(f"'{name}' corrects a 3D model's joints. Give one with --init.")
+    elif init and PRESETS.get(init.record.preset, preset).network != preset.network:
+        raise HandforgeError(
+            f"--init has the layers of '{init.record.preset}', not of '{name}'. Leave out --model."
+        )
+    return preset
+
+
+def _adjusted(preset: Preset, pose: Pose, init: Trained | None) -> Preset:
+    network, ranges = preset.network, preset.ranges
+    if pose.prior_width:
+        if init or not isinstance(network, PriorNet) or pose.prior_width > JOINTS * network.axes:
+            raise HandforgeError(
+                "--prior-width needs a new model with a prior, such as --model augmented, and "
+                "cannot exceed that model's outputs."
+            )
+        network = replace(network, prior_width=pose.prior_width)
+    if pose.rotation_deg is not None:
+        ranges = replace(ranges, rotation_deg=pose.rotation_deg)
+    if pose.shift_mm is not None:
+        width = 2 * pose.shift_mm / UNIT_MM
+        ranges = replace(ranges, shift=(width * PIXELS_PER_UNIT, width * PIXELS_PER_UNIT, width))
+    return replace(
+        preset,
+        network=network,
+        ranges=ranges,
+        batch_size=pose.batch_size or preset.batch_size,
+        learning_rate=pose.learning_rate or preset.learning_rate,
+    )
+
+
+def _open_sources(
+    pose: Pose, batch_size: int, files: ExitStack
+) -> tuple[dict[str, tuple[Source, int]], list[HeldOut]]:
+    live = _check_data_flags(pose)
+    real_count = _real_count(pose, batch_size)
+    sources: dict[str, tuple[Source, int]] = {}
+    held_out: list[HeldOut] = []
+    if real_count:
+        datasets = [files.enter_context(Dataset(path)) for path in pose.real]
+        real = FileSource(datasets, pose.seed, validate=True, limit=pose.real_frames)
+        sources["real"], held_out = (real, real_count), real.held_out()
+    if real_count < batch_size:
+        synth: Source
+        if live:
+            from train.live import LiveSource
+
+            synth = LiveSource(pose.profile, pose.seed, pose.reuse, pose.workers)
+        else:
+            datasets = [files.enter_context(Dataset(path)) for path in pose.synth]
+            if wrong := [dataset.path for dataset in datasets if not dataset.info.synthetic]:
+                raise HandforgeError(f"{wrong[0]} holds real frames. Give it with --real.")
+            synth = FileSource(datasets, pose.seed, validate=not held_out)
+        sources["synth"] = (synth, batch_size - real_count)
+        held_out = held_out or synth.held_out()
+    return sources, held_out
+
+
+def _check_data_flags(pose: Pose) -> bool:
+    """Whether the synthetic frames are live."""
+    live = "live" in pose.synth
+    paths = [Path(path).resolve() for path in (*pose.real, *pose.synth)]
+    if not paths:
+        raise HandforgeError("there is nothing to train on. Give --real F, --synth F or both.")
+    if len(set(paths)) < len(paths):
+        raise HandforgeError("a file is given twice, so its validation frames could train.")
+    if live and len(pose.synth) > 1:
+        raise HandforgeError("--synth takes files or 'live', not both.")
+    if not live and (pose.profile or pose.reuse != 1):
+        raise HandforgeError("--profile and --reuse need --synth live.")
+    if pose.real_frames and not pose.real:
+        raise HandforgeError("--real-frames needs --real.")
+    return live
+
+
+def _real_count(pose: Pose, batch_size: int) -> int:
+    if not (pose.real and pose.synth):
+        return batch_size if pose.real else 0
+    count = round(pose.real_share * batch_size)
+    if count in (0, batch_size) and pose.real_share not in (0, 1):
+        raise HandforgeError(
+            f"--real-share {pose.real_share} of a batch of {batch_size} leaves one kind of frame "
+            "out. Move it towards 0.5, or raise --batch-size."
+        )
+    return count

@@ -1,0 +1,29 @@
+"""Which layers keep float32 when the rest is trained in bfloat16 or exported in int8."""
+
+from typing import Any
+
+from train.backend import keras
+
+# Layers that hold coordinates carry this in their names: 8 bits are too few for those.
+EXACT = "exact_"
+
+
+def training_twin(model: keras.Model, mixed_precision: bool, freeze_norms: bool) -> keras.Model:
+    """A copy to train. `copy_weights` brings the result back to the plain float32 model."""
+
+    def clone(operation: Any) -> Any:
+        config = operation.get_config()
+        if isinstance(operation, keras.Layer) and mixed_precision and EXACT not in operation.name:
+            config["dtype"] = "mixed_bfloat16"
+        if isinstance(operation, keras.layers.BatchNormalization) and freeze_norms:
+            config["trainable"] = False
+        return type(operation).from_config(config)
+
+    twin = keras.models.clone_model(model, clone_function=clone)
+    copy_weights(model, twin)
+    return twin
+
+
+def copy_weights(source: keras.Model, target: keras.Model) -> None:
+    for layer in source.layers:
+        target.get_layer(layer.name).set_weights(layer.get_weights())
