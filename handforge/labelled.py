@@ -23,7 +23,7 @@ class LabelledFrames:
     name: Callable[[int], str]
     """What messages call frame i."""
     columns: dict[str, np.ndarray]
-    """Optional columns of the data set file, each (N,)."""
+    """Optional columns of the data set file, each (N, ...)."""
     synthetic: bool = False
     settings: dict[str, Any] = field(default_factory=dict)
 
@@ -37,7 +37,12 @@ def from_nyu(split: nyu.NyuSplit, views: Sequence[int] = (1,)) -> LabelledFrames
     markers = [split.markers_uvd(view) for view in views]
     frame = np.arange(len(split), dtype=np.int32).repeat(len(views))
     view = np.tile(np.array(views, np.uint8), len(split))
-    columns = {"frame": frame, "view": view, "subject": np.zeros(len(frame), np.uint8)}
+    columns: dict[str, np.ndarray] = {
+        "frame": frame,
+        "view": view,
+        "subject": np.zeros(len(frame), np.uint8),
+        "markers": np.stack(markers, 1, dtype=np.float32).reshape(len(frame), -1, 3),
+    }
     if (test_index := split.test_index()) is not None:
         columns["nyu_index"] = test_index[frame]
         columns["subject"][:] = nyu.subjects(columns["nyu_index"])
