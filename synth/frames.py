@@ -1,12 +1,14 @@
 """From frame indices to labelled depth: scene, back end, sensor, crop."""
 
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 
 from handforge import crop
+from handforge.errors import HandforgeError
 from handforge.joints import SCORED_MARKERS
-from synth.backends import BackendName, open_backend
+from synth.backends import BackendName, LitBackend, Views, open_backend, pick_backend
 from synth.profile import Profile
 from synth.rig import Rig
 from synth.scenes import Scenes, SceneSampler
@@ -31,7 +33,15 @@ class FrameSource:
         self.camera = profile.camera
         self.sampler = SceneSampler(profile, seed, rig)
         self._sensor = DepthSensor(profile, seed, sensor)
-        self._backend = open_backend(backend)
+        if backgrounds is not None and not rgb:
+            raise HandforgeError("--backgrounds are for colour pictures. Add --rgb.")
+        self._backend = open_backend(pick_backend(backend, rgb))
+        self.painter = None
+        if rgb:
+            from synth.colour.painter import Painter
+
+            lit = cast(LitBackend, self._backend)
+            self.painter = Painter(profile.colour, seed, self.sampler.rig, lit, backgrounds)
 
     def __call__(self, frames: np.ndarray) -> dict[str, np.ndarray]:
         """The data set file's columns for these frame indices."""
@@ -42,7 +52,8 @@ class FrameSource:
         markers = self.camera.to_uvd(scenes.markers)
         center = crop.label_center(markers) if center is None else center
         far_mm = center[:, 2] * 10 + crop.DEPTH_REACH_MM
-        samples = self._read(scenes, Grid(*crop.sample_grid(center, self.camera), center, far_mm))
+        grid = Grid(*crop.sample_grid(center, self.camera), center, far_mm)
+        samples = self._read(scenes, grid)
         return {
             "image": crop.scale_depth(samples, center)[..., None],
             "label": crop.to_label(markers[:, SCORED_MARKERS], center, self.camera).astype("f4"),
@@ -51,15 +62,42 @@ class FrameSource:
             "left": scenes.left,
             "joints21": self.camera.to_uvd(scenes.joints).astype("f4"),
             "pose": scenes.poses.astype("f4"),
+            **self._colour(scenes, grid),
         }
 
-    def whole_frames(self, scenes: Scenes) -> np.ndarray:
-        """Depth (N, height, width) in mm, 0 for no reading."""
+    def crop_views(self, center: np.ndarray) -> Views:
+        """The crops around `center` (N, 3) as pictures of their own, in the labels' pixels."""
+        camera, (first, size) = self.camera, crop.window(center, self.camera)
+        zoom = crop.SIZE / size
+        focal, middle = (camera.fx, camera.fy) * zoom, ((camera.cx, camera.cy) - first) * zoom
+        far_mm = center[:, 2] * 10 + crop.DEPTH_REACH_MM
+        return Views(np.hstack([focal, middle]), np.full_like(size, crop.SIZE), far_mm)
+
+    def whole_frames(self, scenes: Scenes, far_mm: float = 10_000.0) -> np.ndarray:
+        """Depth (N, height, width) in mm, 0 for no reading or from about `far_mm` on."""
         count = len(scenes.frames)
         columns = np.tile(np.arange(self.camera.width), (count, 1))
         rows = np.tile(np.arange(self.camera.height), (count, 1))
         center = crop.label_center(self.camera.to_uvd(scenes.markers))
-        return self._read(scenes, Grid(columns, rows, center, np.full(count, 10_000.0)))
+        return self._read(scenes, Grid(columns, rows, center, np.full(count, float(far_mm))))
+
+    def _colour(self, scenes: Scenes, grid: Grid) -> dict[str, np.ndarray]:
+        if self.painter is None:
+            return {}
+        from synth.colour.painter import hand_masks
+
+        rgb = self.painter.paint(scenes, self.crop_views(grid.center))
+        # The mask is read at the very pixels that the depth is.
+        views, camera = self._sensor.views(grid), self.camera
+        first = np.rint((camera.cx, camera.cy) - views.intrinsics[:, 2:]).astype(int)
+        rows, columns = grid.rows[:, :, None], grid.columns[:, None, :]
+        left, top = first.T[:, :, None, None]
+        each = np.arange(len(rgb))[:, None, None]
+        mask = hand_masks(scenes, views)[each, rows - top, columns - left]
+        outside = (rows < 0) | (rows >= camera.height) | (columns < 0) | (columns >= camera.width)
+        # Where the frame's edge cuts the hand, it cuts the colour picture too.
+        rgb[outside & (mask & outside).any((1, 2), keepdims=True)] = 0
+        return {"rgb": rgb, "mask": mask & ~outside}
 
     def _read(self, scenes: Scenes, grid: Grid) -> np.ndarray:
         grid = Grid(*map(np.ascontiguousarray, grid))

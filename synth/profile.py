@@ -6,48 +6,28 @@ from typing import Annotated, Any, Self
 
 import numpy as np
 import tomli_w
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic import AfterValidator, Field, ValidationError, model_validator
 
 from handforge.camera import Camera
 from handforge.errors import HandforgeError
 from handforge.joints import MARKER_NAMES
 from handforge.paths import ASSETS
 from synth import skeleton as sk
+from synth.colour.settings import Colour
+from synth.sections import Amount, AmountRange, Range, Section, Share, ShareRange, ordered
 
 PROFILES = ASSETS / "profiles"
 
-
-def _ordered(bounds: tuple[float, float]) -> tuple[float, float]:
-    if bounds[0] > bounds[1]:
-        raise ValueError("a range is [lowest, highest]")
-    return bounds
-
-
-Share = Annotated[float, Field(ge=0, le=1)]
-Amount = Annotated[float, Field(ge=0)]
 _Pixels = Annotated[float, Field(ge=-8, le=8)]
 _Patch = Annotated[float, Field(ge=1, le=16)]
 _Length = Annotated[float, Field(ge=80, le=300)]
 _Distance = Annotated[float, Field(ge=250, le=4000)]
-Range = Annotated[tuple[float, float], AfterValidator(_ordered)]
-AmountRange = Annotated[tuple[Amount, Amount], AfterValidator(_ordered)]
-ShareRange = Annotated[tuple[Share, Share], AfterValidator(_ordered)]
-PixelRange = Annotated[tuple[_Pixels, _Pixels], AfterValidator(_ordered)]
-PatchRange = Annotated[tuple[_Patch, _Patch], AfterValidator(_ordered)]
-
-
-class Section(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
-
-    def record(self) -> Any:
-        """The numbers and ranges as a NumPy record, which compiled code reads by name."""
-        numbers = {name: value for name, value in self if isinstance(value, float | tuple)}
-        dtype = [(name, float, np.shape(value)) for name, value in numbers.items()]
-        return np.array([tuple(numbers.values())], dtype)[0]
+PixelRange = Annotated[tuple[_Pixels, _Pixels], AfterValidator(ordered)]
+PatchRange = Annotated[tuple[_Patch, _Patch], AfterValidator(ordered)]
 
 
 class Hand(Section):
-    length_mm: Annotated[tuple[_Length, _Length], AfterValidator(_ordered)]
+    length_mm: Annotated[tuple[_Length, _Length], AfterValidator(ordered)]
     left_share: Share
 
 
@@ -74,6 +54,7 @@ class Articulation(Section):
     blend_share: Share
     jitter_deg: Amount
     unison: Share
+    sway_deg: Range
     fan: Range
     fan_deg: tuple[float, float, float, float]
     closed_spread_deg: tuple[float, float, float, float]
@@ -105,7 +86,7 @@ class Articulation(Section):
 
 
 class View(Section):
-    distance_mm: Annotated[tuple[_Distance, _Distance], AfterValidator(_ordered)]
+    distance_mm: Annotated[tuple[_Distance, _Distance], AfterValidator(ordered)]
     roll_deg: Range
     yaw_deg: Range
     pitch_deg: Range
@@ -132,6 +113,7 @@ class Sensor(Section):
     baseline_mm: Amount
     disparity_step_px: Amount
     block_px: PatchRange
+    window_px: PatchRange
     patch_px: PatchRange
     ragged_px: PixelRange
     fatten_px: PixelRange
@@ -154,6 +136,7 @@ class Profile(Section):
     view: View
     surroundings: Surroundings
     sensors: dict[str, Sensor]
+    colour: Colour
 
     @model_validator(mode="after")
     def _check_tables(self) -> Self:

@@ -1,14 +1,19 @@
 """A back end turns scenes into pixels, and does nothing else."""
 
+import sys
+from importlib.util import find_spec
 from typing import TYPE_CHECKING, Literal, NamedTuple, Protocol
 
 import numpy as np
+
+from handforge.errors import HandforgeError, require
 
 if TYPE_CHECKING:
     from synth.scenes import Scenes
 
 BackendName = Literal["raster", "pyrender", "blender"]
 NEAR_MM = 30.0
+_MODULES = {"blender": "bpy", "pyrender": "pyrender"}  # by extra, the better light first
 
 
 class Views(NamedTuple):
@@ -18,6 +23,11 @@ class Views(NamedTuple):
     size: np.ndarray  # (N, 2) width, height
     far_mm: np.ndarray  # (N,) what lies beyond may be left out
 
+    def blank(self, *channels: int) -> np.ndarray:
+        """Zeros (N, H, W, *channels) with room for every picture."""
+        width, height = self.size.max(0)
+        return np.zeros((len(self.size), height, width, *channels), np.float32)
+
 
 class Pixels(NamedTuple):
     """Scene i's picture is the top left of entry i. Valid until the back end's next call."""
@@ -25,13 +35,55 @@ class Pixels(NamedTuple):
     depth: np.ndarray  # (N, H, W) float32 mm along z, 0 where there is nothing
 
 
+class Lighting(NamedTuple):
+    """One scene's light. Directions point at it, in camera space, and colours are linear RGB."""
+
+    key_direction: np.ndarray
+    key: np.ndarray  # the brightness of a white surface that faces this light alone
+    key_width_deg: float
+    sky_direction: np.ndarray  # the sky is brightest here, and darkest opposite
+    sky: np.ndarray  # its mean brightness
+    bounce: np.ndarray  # the colour that surfaces pass on to each other
+    roughness: float
+
+
+class Light(NamedTuple):
+    """The light at each pixel's centre. A surface looks like albedo * diffuse + gloss."""
+
+    depth: np.ndarray  # as in Pixels
+    diffuse: np.ndarray  # (N, H, W, 3) float32
+    gloss: np.ndarray  # (N, H, W, 3) float32, as a mirror with the scene's roughness shows it
+
+
 class Backend(Protocol):
     def render(self, scenes: "Scenes", views: Views) -> Pixels: ...
 
 
+class LitBackend(Backend, Protocol):
+    def light(
+        self, scenes: "Scenes", views: Views, lightings: list[Lighting], samples: int
+    ) -> Light: ...
+
+
 def pick_backend(name: BackendName | None, rgb: bool = False) -> BackendName:
-    """The back end asked for, or else the one that suits. Refuses one that cannot run here."""
-    return name or ("blender" if rgb else "raster")
+    """The back end asked for, or else the one that suits. Refuses one that is not installed."""
+    if name is None and rgb:
+        name = "pyrender" if is_installed("pyrender") and not is_installed("blender") else "blender"
+    if name is None or name == "raster":
+        if rgb:
+            raise HandforgeError(
+                "the raster back end draws depth only. With --rgb, leave --backend out or give "
+                "blender or pyrender."
+            )
+        return "raster"
+    if not is_installed(name):
+        require(_MODULES[name], name)
+    return name
+
+
+def is_installed(name: BackendName) -> bool:
+    """Finds out without starting the renderer."""
+    return name == "raster" or _MODULES[name] in sys.modules or bool(find_spec(_MODULES[name]))
 
 
 def needs_processes(name: BackendName) -> bool:
@@ -40,6 +92,14 @@ def needs_processes(name: BackendName) -> bool:
 
 
 def open_backend(name: BackendName) -> Backend:
+    if name == "blender":
+        from synth.backends.blender import Blender
+
+        return Blender()
+    if name == "pyrender":
+        from synth.backends.opengl import Pyrender
+
+        return Pyrender()
     from synth.backends.raster import Raster
 
     return Raster()

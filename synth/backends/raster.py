@@ -1,6 +1,7 @@
 """The default back end: a scanline rasteriser that needs no OpenGL."""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -24,12 +25,22 @@ class Raster:
 
 
 @kernel
+def visible_faces(
+    screen: np.ndarray, faces: np.ndarray, mirrored: bool, width: int, height: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """The face (H, W) that each pixel shows, -1 for none, and 1/z. `screen` is from `project`."""
+    nearness, owners = np.zeros((height, width), np.float32), np.full((height, width), -1, np.int32)
+    _draw(screen, faces, -1.0 if mirrored else 1.0, 0.0, width, height, nearness, owners)
+    return owners, nearness
+
+
+@kernel
 def _draw_all(
     vertices: np.ndarray, faces: np.ndarray, mirrored: np.ndarray, views: Views, depth: np.ndarray
 ) -> None:
     for i in range(len(vertices)):
         width, height = views.size[i]
-        screen = _project(vertices[i], views.intrinsics[i])
+        screen = project(vertices[i], views.intrinsics[i])
         # Holds 1/z while drawing: that is linear across a triangle, and 0 is infinitely far.
         nearness = depth[i]
         for row in range(height):
@@ -37,7 +48,7 @@ def _draw_all(
             for column in range(width):
                 line[column] = 0
         facing = -1.0 if mirrored[i] else 1.0
-        _draw(screen, faces, facing, 1 / views.far_mm[i], width, height, nearness)
+        _draw(screen, faces, facing, 1 / views.far_mm[i], width, height, nearness, None)
         for row in range(height):
             line = nearness[row]
             for column in range(width):
@@ -45,7 +56,7 @@ def _draw_all(
 
 
 @kernel
-def _project(vertices: np.ndarray, intrinsics: np.ndarray) -> np.ndarray:
+def project(vertices: np.ndarray, intrinsics: np.ndarray) -> np.ndarray:
     """(V, 3) of u, v and 1/z."""
     fx, fy, cx, cy = intrinsics
     screen = np.empty((len(vertices), 3))
@@ -66,6 +77,7 @@ def _draw(
     width: int,
     height: int,
     nearness: np.ndarray,
+    owners: Any,
 ) -> None:
     for face in range(len(faces)):
         a, b, c = np.uint32(faces[face, 0]), np.uint32(faces[face, 1]), np.uint32(faces[face, 2])
@@ -97,4 +109,7 @@ def _draw(
             at_row, line = at_origin + per_row * row, np.uint32(row)
             for column in range(np.uint32(first), np.uint32(last)):
                 value = np.float32(at_row + per_column * column)
+                if owners is not None:  # noqa: SIM102 (alone, Numba compiles this test away)
+                    if value > nearness[line, column]:
+                        owners[line, column] = face
                 nearness[line, column] = max(nearness[line, column], value)

@@ -1,0 +1,49 @@
+"""What a colour camera makes of the light: blur, white balance, exposure and noise."""
+
+import math
+
+import numpy as np
+from scipy.ndimage import convolve, gaussian_filter
+
+from synth.backends import Lighting
+from synth.colour.looks import GAMMA, LUMA
+from synth.colour.settings import Colour
+
+_KNEE = 0.6  # brighter values are squeezed, as a camera's tone curve does
+
+
+def blurred(picture: np.ndarray, width_px: float) -> np.ndarray:
+    return gaussian_filter(picture, (width_px, width_px, 0), mode="nearest", truncate=2.5)
+
+
+def photograph(
+    rng: np.random.Generator, settings: Colour, radiance: np.ndarray, lighting: Lighting
+) -> np.ndarray:
+    """Linear `radiance` (H, W, 3), in which 1 is white, to uint8."""
+    picture = blurred(radiance, rng.uniform(*settings.blur_px))
+    streak = _streak(rng.uniform(*settings.motion_blur_px), rng.uniform(0, math.pi))
+    if rng.random() < settings.motion_blur_share:
+        picture = convolve(picture, streak[..., None], mode="nearest")
+
+    gains = (lighting.key + lighting.sky) ** -rng.uniform(*settings.white_balance)
+    gains *= 2 ** rng.uniform(*settings.exposure_stops) * rng.uniform(0.97, 1.03, 3)
+    saturation = rng.uniform(*settings.saturation)
+    mixing = gains[:, None] * (saturation * np.eye(3) + (1 - saturation) * LUMA[:, None])
+    picture = np.einsum("yxi,ij->yxj", picture, mixing.astype(np.float32), optimize=True).clip(0)
+    excess = (picture - _KNEE).clip(0)
+    picture += (1 - _KNEE) * np.tanh(excess / (1 - _KNEE)) - excess
+
+    # Photon noise grows as the root of the light, so it is about even once gamma is applied.
+    grain = rng.random((*picture.shape[:2], 4), np.float32) - np.float32(0.5)
+    grain = (grain[..., :3] + grain[..., 3:]) * (rng.uniform(*settings.noise) * math.sqrt(6))
+    return ((picture ** np.float32(1 / GAMMA) + grain).clip(0, 1) * 255 + 0.5).astype(np.uint8)
+
+
+def _streak(length_px: float, angle: float) -> np.ndarray:
+    """The kernel of a straight movement, centred so that labels stay in the middle of it."""
+    reach = math.ceil(length_px / 2)
+    y, x = np.mgrid[-reach : reach + 1, -reach : reach + 1]
+    along = x * math.cos(angle) + y * math.sin(angle)
+    across = y * math.cos(angle) - x * math.sin(angle)
+    weights = (1 - np.abs(across)).clip(0) * (length_px / 2 + 0.5 - np.abs(along)).clip(0, 1)
+    return weights / weights.sum()

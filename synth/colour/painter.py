@@ -1,0 +1,123 @@
+"""From scenes to colour pictures: looks, the back end's light, surfaces, background, camera."""
+
+from pathlib import Path
+
+import numpy as np
+
+from synth.backends import Lighting, LitBackend, Views
+from synth.backends.raster import project, visible_faces
+from synth.colour.backgrounds import Backgrounds
+from synth.colour.lens import photograph
+from synth.colour.looks import LUMA, Skin, draw_cloth, draw_lighting, draw_skin, patterns
+from synth.colour.settings import Colour
+from synth.colour.skin import skin_map
+from synth.colour.surfaces import shade, smoothed
+from synth.rig import Rig
+from synth.scenes import PART_NAMES, Scenes
+
+_SKIN, _LIGHT, _CLOTH, _PROPS, _BACKGROUND, _CAMERA = range(6)
+_HAND, _FOREARM = PART_NAMES.index("hand"), PART_NAMES.index("forearm")
+_ARM = [PART_NAMES.index(name) for name in ("hand", "forearm", "sleeve", "upper_arm")]
+_BODY = [PART_NAMES.index(name) for name in ("torso", "head")]
+_EVERYTHING_MM = 20_000.0
+
+
+class Painter:
+    """Picture i depends only on the seed, the settings, the scene and its view."""
+
+    def __init__(
+        self,
+        settings: Colour,
+        seed: int,
+        rig: Rig,
+        backend: LitBackend,
+        backgrounds: Path | None = None,
+    ) -> None:
+        self._settings, self._seed, self._backend = settings, seed, backend
+        self._backgrounds = Backgrounds(settings, backgrounds)
+        self._rig = rig
+        self._texels: np.ndarray | None = None
+
+    def skin(self, frame: int) -> Skin:
+        return draw_skin(self._rng(frame, _SKIN), self._settings)
+
+    def lighting(self, frame: int) -> Lighting:
+        return draw_lighting(self._rng(frame, _LIGHT), self._settings, self.skin(frame))
+
+    def staged(self, scenes: Scenes, views: Views) -> Scenes:
+        """The scenes without the props beyond `views.far_mm`, which would hide the background."""
+        vertices, vertex_parts = scenes.vertices.copy(), np.zeros(scenes.vertices.shape[1], int)
+        vertex_parts[scenes.faces] = scenes.parts[:, None]
+        for i, frame in enumerate(scenes.frames):
+            _, owners, nearness = _visible(scenes, i, views.intrinsics[i], views.size[i])
+            shown = np.zeros(len(PART_NAMES), bool)
+            shown[_ARM] = shown[scenes.parts[owners[nearness > 1 / views.far_mm[i]]]] = True
+            far_body = self._rng(frame, _PROPS).random() < self._settings.far_body_share
+            shown[_BODY] = far_body or shown[_BODY].any()
+            vertices[i, ~shown[vertex_parts]] = 0
+        return scenes._replace(vertices=vertices)
+
+    def paint(
+        self, scenes: Scenes, views: Views, lightings: list[Lighting] | None = None
+    ) -> np.ndarray:
+        """Pictures (N, H, W, 3) uint8 of views of one size, in each frame's light unless given."""
+        lightings = lightings or [self.lighting(frame) for frame in scenes.frames]
+        scenes = self.staged(scenes, views)
+        views = views._replace(far_mm=np.full(len(lightings), _EVERYTHING_MM))
+        depth, diffuse, gloss = self._backend.light(
+            scenes, views, lightings, self._settings.samples
+        )
+        pictures = np.empty(diffuse.shape, np.uint8)
+        for i, (frame, lighting) in enumerate(zip(scenes.frames, lightings, strict=True)):
+            light = smoothed(depth[i], np.concatenate([diffuse[i], gloss[i]], -1))
+            radiance = self._radiance(scenes, views, i, lighting, depth[i], light)
+            pictures[i] = photograph(self._rng(frame, _CAMERA), self._settings, radiance, lighting)
+        return pictures
+
+    def _radiance(
+        self,
+        scenes: Scenes,
+        views: Views,
+        i: int,
+        lighting: Lighting,
+        depth: np.ndarray,
+        light: np.ndarray,
+    ) -> np.ndarray:
+        frame, (height, width) = scenes.frames[i], depth.shape
+        doubled = views.intrinsics[i] * 2 + (0, 0, 1, 1)
+        screen, owners, _ = _visible(scenes, i, doubled, views.size[i] * 2 + 1)
+        # The camera meters on the hand, as whoever takes a picture of one does.
+        centres = owners[1::2, 1::2]
+        on_hand = light[(centres >= 0) & (scenes.parts[centres] == _HAND), :3]
+        light /= max(np.quantile(on_hand @ LUMA, 0.75), 0.25) if len(on_hand) else 1
+
+        skin = self.skin(frame)
+        cloth = draw_cloth(self._rng(frame, _CLOTH), self._settings, skin)
+        backdrop = self._backgrounds.draw(self._rng(frame, _BACKGROUND), (width, height))
+        if self._texels is None:  # a profile may leave out some of the rig's faces
+            self._texels = skin_map(
+                self._rig._replace(faces=scenes.faces[scenes.parts <= _FOREARM])
+            )
+        mesh = owners, screen, scenes.vertices[i], scenes.faces, scenes.parts
+        picture, cover = shade(*mesh, self._texels, skin, cloth, patterns(), depth, light, backdrop)
+        room_light = (lighting.key + lighting.sky).astype(np.float32)
+        return picture + (1 - cover[..., None]) * backdrop * room_light
+
+    def _rng(self, frame: int, purpose: int) -> np.random.Generator:
+        return np.random.default_rng([purpose, int(frame), self._seed])
+
+
+def hand_masks(scenes: Scenes, views: Views) -> np.ndarray:
+    """Whether each pixel (N, H, W) shows the hand, which ends at the wrist."""
+    masks, on_hand = views.blank().astype(bool), np.append(scenes.parts == _HAND, False)
+    for i, (width, height) in enumerate(views.size):
+        _, owners, _ = _visible(scenes, i, views.intrinsics[i], views.size[i])
+        masks[i, :height, :width] = on_hand[owners]
+    return masks
+
+
+def _visible(
+    scenes: Scenes, i: int, intrinsics: np.ndarray, size: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    screen = project(scenes.vertices[i], intrinsics)
+    return screen, *visible_faces(screen, scenes.faces, scenes.left[i], *size)

@@ -1,0 +1,200 @@
+"""Puts a back end's light on skin and cloth, with four points to a pixel.
+
+Light changes slowly and may be smoothed, so it needs few samples. Creases, patterns and edges do
+not come from those samples, so they stay sharp.
+"""
+
+import math
+
+import numpy as np
+
+from synth.colour.looks import Cloth, Skin
+from synth.compiled import inlined, kernel
+from synth.scenes import PART_NAMES
+
+_FOREARM, _WALL = PART_NAMES.index("forearm"), PART_NAMES.index("wall")
+_SAME_SURFACE_MM = 7.0
+_FOLD_DEPTH = 1.1
+_CLOTH_REFLECTANCE = 0.005
+# Red light spreads furthest under the skin. Diffuse RGB, then gloss RGB.
+_SPREAD_PX = np.array([1.25, 1.05, 1.0, 1.0, 1.0, 1.0])
+_TAPS = np.arange(-2, 3)
+_BELL = np.exp(-(_TAPS[:, None, None] ** 2 + _TAPS[:, None] ** 2) / (2 * _SPREAD_PX**2))
+
+
+@inlined
+def _likeness(z: float, other: float) -> float:
+    gap = (z - other) * (1 / _SAME_SURFACE_MM)
+    return 1 / (1 + gap * gap * gap * gap) if other > 0 else 0.0
+
+
+@kernel
+def smoothed(depth: np.ndarray, light: np.ndarray) -> np.ndarray:
+    """`light` (H, W, 6) blurred along each surface of `depth` (H, W), but not between them."""
+    height, width = depth.shape
+    result, weights = np.zeros_like(light), np.empty(6)
+    for y in range(height):
+        for x in range(width):
+            if depth[y, x] == 0:
+                continue
+            weights[:] = 0
+            for v in range(max(y - 2, 0), min(y + 3, height)):
+                for u in range(max(x - 2, 0), min(x + 3, width)):
+                    likeness = _likeness(depth[y, x], depth[v, u])
+                    for c in range(6):
+                        weight = likeness * _BELL[v - y + 2, u - x + 2, c]
+                        weights[c] += weight
+                        result[y, x, c] += weight * light[v, u, c]
+            for c in range(6):
+                result[y, x, c] /= weights[c]
+    return result
+
+
+@kernel
+def shade(
+    owners: np.ndarray,
+    screen: np.ndarray,
+    vertices: np.ndarray,
+    faces: np.ndarray,
+    parts: np.ndarray,
+    texels: np.ndarray,
+    skin: Skin,
+    cloth: Cloth,
+    patterns: np.ndarray,
+    depth: np.ndarray,
+    light: np.ndarray,
+    backdrop: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray]:
+    """The surfaces' colour (H, W, 3) times their cover (H, W) of each pixel, and that cover.
+
+    `owners` (2H + 1, 2W + 1) are the faces seen at the pixels' centres, edges and corners, and
+    `screen` the vertices projected onto that grid. A wall wears `backdrop` (H, W, 3).
+    """
+    height, width = depth.shape
+    picture, cover = np.zeros((height, width, 3), np.float32), np.zeros_like(depth)
+    albedo, lit = np.empty(3), np.empty(6)
+    for row in range(owners.shape[0]):
+        for column in range(owners.shape[1]):
+            face = owners[row, column]
+            if face < 0:
+                continue
+            a, b, c = faces[face, 0], faces[face, 1], faces[face, 2]
+            second, third, z = _locate(screen, a, b, c, column, row)
+            top, bottom = max((row - 1) // 2, 0), min(row // 2, height - 1)
+            left, right = max((column - 1) // 2, 0), min(column // 2, width - 1)
+            reflectance = _CLOTH_REFLECTANCE
+            if parts[face] <= _FOREARM:
+                reflectance = _skin_albedo(texels, face, second, third, skin, albedo)
+            elif parts[face] == _WALL:
+                for k in range(3):
+                    albedo[k] = backdrop[top, left, k]
+            else:
+                for k in range(3):
+                    albedo[k] = vertices[a, k] * (1 - second - third)
+                    albedo[k] += vertices[b, k] * second + vertices[c, k] * third
+                _cloth_albedo(albedo[0], albedo[1], albedo[2], cloth, parts[face], patterns, albedo)
+            if not _gather(depth, light, z, top, bottom, left, right, lit):
+                y, x = min(bottom + 1, height - 1), min(right + 1, width - 1)
+                _gather(depth, light, z, max(top - 1, 0), y, max(left - 1, 0), x, lit)
+            share = (0.5 if row % 2 else 0.25) * (0.5 if column % 2 else 0.25)
+            for y in range(top, bottom + 1):
+                for x in range(left, right + 1):
+                    cover[y, x] += share
+                    for k in range(3):
+                        picture[y, x, k] += share * (albedo[k] * lit[k] + reflectance * lit[3 + k])
+    return picture, cover
+
+
+@inlined
+def _locate(
+    screen: np.ndarray, a: int, b: int, c: int, x: int, y: int
+) -> tuple[float, float, float]:
+    """The weights of corners b and c at a point of the picture, and its depth."""
+    bx, by = screen[b, 0] - screen[a, 0], screen[b, 1] - screen[a, 1]
+    cx, cy = screen[c, 0] - screen[a, 0], screen[c, 1] - screen[a, 1]
+    px, py, per_area = x - screen[a, 0], y - screen[a, 1], 1 / (bx * cy - cx * by)
+    second, third = (px * cy - cx * py) * per_area, (bx * py - px * by) * per_area
+    z = 1 / ((1 - second - third) * screen[a, 2] + second * screen[b, 2] + third * screen[c, 2])
+    second, third = second * screen[b, 2] * z, third * screen[c, 2] * z
+    return min(max(second, 0.0), 1.0), min(max(third, 0.0), 1.0), z
+
+
+@inlined
+def _gather(
+    depth: np.ndarray,
+    light: np.ndarray,
+    z: float,
+    top: int,
+    bottom: int,
+    left: int,
+    right: int,
+    lit: np.ndarray,
+) -> bool:
+    """Fill `lit` (6,) from those of these pixels that lie near `z`. Returns whether any does."""
+    total = 1e-12
+    for k in range(6):
+        lit[k] = 0.5 * total  # a sliver that no sample hit is half lit
+    for y in range(top, bottom + 1):
+        for x in range(left, right + 1):
+            weight = _likeness(z, depth[y, x])
+            total += weight
+            for k in range(6):
+                lit[k] += weight * light[y, x, k]
+    per_total = 1 / total
+    for k in range(6):
+        lit[k] *= per_total
+    return total > 0.01
+
+
+@inlined
+def _skin_albedo(
+    texels: np.ndarray, face: int, second: float, third: float, skin: Skin, albedo: np.ndarray
+) -> float:
+    """Fill `albedo` (3,) and return the reflectance."""
+    last = texels.shape[1] - 1
+    i, j = int(second * last + 0.5), int(third * last + 0.5)
+    for k in range(3):
+        colour, tint = skin.back[k], 1.0
+        for feature in range(3):
+            colour += (skin.covers[feature, k] - colour) * texels[face, i, j, feature] * (1 / 255)
+        for feature in range(5):
+            tint += skin.tints[feature, k] * texels[face, i, j, 3 + feature] * (1 / 255)
+        albedo[k] = colour * max(tint, 0.1)
+    return skin.reflectance * (1 + texels[face, i, j, 1] * (1 / 255))
+
+
+@inlined
+def _cloth_albedo(
+    x: float, y: float, z: float, cloth: Cloth, part: int, patterns: np.ndarray, albedo: np.ndarray
+) -> None:
+    mix = _tile(patterns, cloth.pattern[part], cloth.axes, part, 0, x, y, z)
+    folds = 1 + _FOLD_DEPTH * (
+        _tile(patterns, len(patterns) - 1, cloth.axes, part, 2, x, y, z) - 0.5
+    )
+    for k in range(3):
+        albedo[k] = (
+            cloth.colours[part, 0, k] * (1 - mix) + cloth.colours[part, 1, k] * mix
+        ) * folds
+
+
+@inlined
+def _tile(
+    patterns: np.ndarray,
+    tile: int,
+    axes: np.ndarray,
+    part: int,
+    first: int,
+    x: float,
+    y: float,
+    z: float,
+) -> float:
+    """A repeating tile's value at a point in space, along two of a part's axes."""
+    u = axes[part, first, 0] * x + axes[part, first, 1] * y + axes[part, first, 2] * z
+    v = axes[part, first + 1, 0] * x + axes[part, first + 1, 1] * y + axes[part, first + 1, 2] * z
+    i, j, wrap = math.floor(u), math.floor(v), patterns.shape[1] - 1
+    value = 0.0
+    for di in range(2):
+        for dj in range(2):
+            weight = abs(1 - di - (u - i)) * abs(1 - dj - (v - j))
+            value += weight * patterns[tile, (i + di) & wrap, (j + dj) & wrap]
+    return value
