@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -114,8 +114,8 @@ def _resample(images: np.ndarray, linear: np.ndarray, offset: np.ndarray, out: n
             u_first = np.int32((d * x - b * y) * back + unit / 2)
             v_first = np.int32((a * y - c * x) * back + unit / 2)
             for column in range(SIZE):
-                u = np.int32(u_first + u_step * column) >> _FRACTION_BITS
-                v = np.int32(v_first + v_step * column) >> _FRACTION_BITS
+                u: Any = np.int32(u_first + u_step * column) >> _FRACTION_BITS
+                v: Any = np.int32(v_first + v_step * column) >> _FRACTION_BITS
                 pixels[column] = min(max(v, 0), SIZE - 1) * SIZE + min(max(u, 0), SIZE - 1)
             line = target[row]
             for column in range(SIZE):

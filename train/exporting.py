@@ -30,7 +30,7 @@ def export(command: Export) -> dict[str, Any]:
     folder = _folder(command, trained)
     if "onnx" in command.formats:
         require("onnxruntime", "onnx")
-    files = {}
+    files: dict[str, Any] = {}
     with ExitStack() as outputs:
         scratch = {
             kind: outputs.enter_context(whole_output(folder / FILES[kind], command.overwrite))

@@ -136,7 +136,7 @@ def _open_sources(
 def _check_data_flags(pose: Pose) -> bool:
     """Whether the synthetic frames are live."""
     live = "live" in pose.synth
-    paths = [Path(path).resolve() for path in (*pose.real, *pose.synth)]
+    paths = [Path(path).resolve() for path in (*map(str, pose.real), *pose.synth)]
     if not paths:
         raise HandforgeError("there is nothing to train on. Give --real F, --synth F or both.")
     if len(set(paths)) < len(paths):

@@ -3,6 +3,7 @@
 from typing import Any
 
 from train.backend import keras
+from train.fused import ON_TENSORFLOW, FusedNorm
 
 # Layers that hold coordinates carry this in their names: 8 bits are too few for those.
 EXACT = "exact_"
@@ -15,8 +16,10 @@ def training_twin(model: keras.Model, mixed_precision: bool, freeze_norms: bool)
         config = operation.get_config()
         if isinstance(operation, keras.Layer) and mixed_precision and EXACT not in operation.name:
             config["dtype"] = "mixed_bfloat16"
-        if isinstance(operation, keras.layers.BatchNormalization) and freeze_norms:
-            config["trainable"] = False
+        if isinstance(operation, keras.layers.BatchNormalization):
+            config["trainable"] &= not freeze_norms
+            if ON_TENSORFLOW:
+                return FusedNorm.from_config(config)
         return type(operation).from_config(config)
 
     twin = keras.models.clone_model(model, clone_function=clone)
@@ -26,4 +29,5 @@ def training_twin(model: keras.Model, mixed_precision: bool, freeze_norms: bool)
 
 def copy_weights(source: keras.Model, target: keras.Model) -> None:
     for layer in source.layers:
-        target.get_layer(layer.name).set_weights(layer.get_weights())
+        if layer.weights:
+            target.get_layer(layer.name).set_weights(layer.get_weights())

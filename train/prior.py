@@ -35,7 +35,7 @@ def fit_pca(poses: np.ndarray, width: int) -> Prior:
 
 
 def fit_autoencoder(poses: np.ndarray, width: int) -> Prior:
-    """PCA plus a nonlinear correction on each side. It starts as PCA, and learns what that lacks."""
+    """PCA plus a nonlinear correction on each side, so that it starts as good as PCA."""
     prior = _start_from_pca(poses, width, nonlinear=True)
     steps = _AUTOENCODER_EPOCHS * -(-len(poses) // _AUTOENCODER_BATCH)
     rate = keras.optimizers.schedules.CosineDecay(0.0, steps, 0.0, "rate", 3e-3, steps // 20 + 1)

@@ -28,6 +28,17 @@ def read_report(folder: Path) -> dict[str, Any]:
     return report
 
 
+def refuse_other_settings(
+    folder: Path, earlier: dict[str, Any], settings: dict[str, Any], remedy: str
+) -> None:
+    now = json.loads(json.dumps(settings))
+    if changed := [name for name in now if earlier.get(name) != now[name]]:
+        details = "; ".join(f"{n} was {earlier.get(n)}, now {now[n]}" for n in changed[:3])
+        raise HandforgeError(
+            f"{folder} was begun with other settings or data ({details}). {remedy}"
+        )
+
+
 class RunFolder:
     """The folder appears with its first checkpoint, and each file is then replaced whole."""
 
@@ -36,7 +47,8 @@ class RunFolder:
         self._first_save = ExitStack()
         self.earlier = read_report(path) if (path / REPORT).is_file() else None
         if self.earlier:
-            self._refuse_other(self.earlier["settings"], json.loads(json.dumps(settings)))
+            remedy = f"Choose another --out, and add --init {path} to go on from its weights."
+            refuse_other_settings(path, self.earlier["settings"], settings, remedy)
 
     def __enter__(self) -> Self:
         if not self.earlier:
@@ -84,14 +96,6 @@ class RunFolder:
         if report["finished"]:
             (self.path / CHECKPOINT).unlink(missing_ok=True)
         return read_report(self.path)
-
-    def _refuse_other(self, earlier: dict[str, Any], now: dict[str, Any]) -> None:
-        if changed := [name for name in now if earlier.get(name) != now[name]]:
-            details = "; ".join(f"{n} was {earlier.get(n)}, now {now[n]}" for n in changed[:3])
-            raise HandforgeError(
-                f"{self.path} holds a run with other settings or data ({details}). Choose "
-                f"another --out, and add --init {self.path} to go on from its weights."
-            )
 
 
 def _draw_curves(report: dict[str, Any], path: Path) -> None:

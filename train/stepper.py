@@ -7,6 +7,7 @@ import numpy as np
 
 from handforge.joints import JOINTS
 from train.backend import keras
+from train.fused import ON_TENSORFLOW, FusedAdam
 from train.presets import Preset
 
 # How far the host may run ahead of an accelerator. The clock is true to this many steps.
@@ -19,32 +20,11 @@ def mean_distance(truth: Any, predicted: Any) -> Any:
     return keras.ops.mean(keras.ops.sqrt(keras.ops.sum(errors * errors, -1) + 1e-6), -1)
 
 
-class FusedAdam(keras.optimizers.Adam):
-    """Adam through TensorFlow's one kernel. Keras's own makes ten passes over every weight."""
-
-    def update_step(self, gradient: Any, variable: Any, learning_rate: Any) -> None:
-        import tensorflow as tf
-
-        index, step = self._get_variable_index(variable), tf.cast(self.iterations + 1, tf.float32)
-        tf.raw_ops.ResourceApplyAdam(
-            var=variable.handle,
-            m=self._momentums[index].value.handle,
-            v=self._velocities[index].value.handle,
-            beta1_power=self.beta_1**step,
-            beta2_power=self.beta_2**step,
-            lr=learning_rate,
-            beta1=self.beta_1,
-            beta2=self.beta_2,
-            epsilon=self.epsilon,
-            grad=gradient,
-        )
-
-
 class Stepper:
     """Trains a model on any back end, waiting for each step."""
 
     def __init__(self, model: keras.Model, preset: Preset) -> None:
-        adam = FusedAdam if keras.backend.backend() == "tensorflow" else keras.optimizers.Adam
+        adam = FusedAdam if ON_TENSORFLOW else keras.optimizers.Adam
         # Keras's weight decay is decoupled, so with it this is AdamW.
         optimizer = adam(0.0, beta_2=0.99, epsilon=1e-8, weight_decay=preset.weight_decay or None)
         optimizer.exclude_from_weight_decay(var_names=["bias", "gamma", "beta"])

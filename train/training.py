@@ -18,8 +18,8 @@ from train.run_folder import RunFolder
 from train.trained import Trained
 from train.validation import validation_error
 
-# A round ends with a validation and a line of progress.
-_FEWEST_ROUNDS = 10
+# A round ends with a validation and a line of progress. Long runs have more rounds than this.
+ROUNDS = 10
 _LONGEST_ROUND_SECONDS = 60.0
 _SECONDS_BETWEEN_CHECKPOINTS = 45.0
 # Batch statistics from fewer frames than this are worse than those a model already has.
@@ -28,8 +28,12 @@ _FEWEST_FRAMES_FOR_NORMS = 1000
 Watch = Callable[[dict[str, Any]], None]
 
 
+class Diverged(HandforgeError):
+    """The loss is no longer a number."""
+
+
 def train(pose: Pose, preset: Preset | None = None, watch: Watch | None = None) -> dict[str, Any]:
-    """Returns run.json's content. `watch` sees each row of the history, and may raise to stop."""
+    """Returns run.json's content. `watch` sees it after each round, and may raise to stop."""
     with ExitStack() as files:
         plan = make_plan(pose, files, preset)
         folder = files.enter_context(RunFolder(pose.out, plan.settings))
@@ -65,7 +69,7 @@ class _Sitting:
             while True:
                 row = self._round(batches, pause_at)
                 if watch:
-                    watch(row)
+                    watch(self._report(finished=False))
                 finished = row["used"] >= 1
                 if finished or progress.seconds >= pause_at:
                     return self._save(finished, final=True)
@@ -99,7 +103,7 @@ class _Sitting:
 
         progress, budget = self.progress, self.plan.budget
         first_step, began, waited = progress.steps, time.monotonic(), 0.0
-        until_used = min(math.floor(budget.used(progress) * _FEWEST_ROUNDS + 1) / _FEWEST_ROUNDS, 1)
+        until_used = min(math.floor(budget.used(progress) * ROUNDS + 1) / ROUNDS, 1)
         until_seconds = min(progress.seconds + _LONGEST_ROUND_SECONDS, pause_at)
         while budget.used(progress) < until_used and progress.seconds < until_seconds:
             asked = time.monotonic()
@@ -110,7 +114,7 @@ class _Sitting:
         loss = self.stepper.settle()
         took = max(time.monotonic() - began, 1e-9)
         if not np.isfinite(loss):
-            raise HandforgeError("training diverged. Try a lower --learning-rate and a new --out.")
+            raise Diverged("training diverged. Try a lower --learning-rate and a new --out.")
         copy_weights(self.stepper.model, self.model)
         row = {
             "steps": progress.steps,
@@ -146,8 +150,13 @@ class _Sitting:
         }
 
     def _save(self, finished: bool, final: bool) -> dict[str, Any]:
+        if not finished:
+            self.folder.save_checkpoint(self.stepper.variables, self.progress)
+        return self.folder.save(self.model, self.plan.record, self._report(finished), final)
+
+    def _report(self, finished: bool) -> dict[str, Any]:
         plan, progress = self.plan, self.progress
-        report = {
+        return {
             "preset": plan.record.preset,
             "scored_in": plan.record.scored_in,
             "finished": finished,
@@ -163,6 +172,3 @@ class _Sitting:
             "data": plan.data,
             "history": progress.history,
         }
-        if not finished:
-            self.folder.save_checkpoint(self.stepper.variables, progress)
-        return self.folder.save(self.model, plan.record, report, final)

@@ -1,0 +1,150 @@
+"""How fast train.pose is, beside the bare model step and the Keras paper's way of training."""
+
+import json
+import multiprocessing
+import os
+import statistics
+import tempfile
+import time
+from collections.abc import Iterator
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import ExitStack, closing
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+from PIL import Image
+
+from handforge.cli import main
+from handforge.crop import SIZE
+from handforge.model_io import label_to_output
+from handforge.parallel import usable_cores
+from handforge.warp import PAPER_RANGES
+from train.plan import Plan, make_plan
+from train.pose import Pose
+
+
+@dataclass
+class Benchmark:
+    """Train `augmented` in the three ways, in turns, and print frames a second as JSON."""
+
+    frames: int = 8192
+    """The size of the file to train from."""
+    seconds: float = 20.0
+    """For each way, in each round."""
+    rounds: int = 3
+
+    def run(self) -> None:
+        from synth.render import Render
+
+        ways = {"bare_step": bare_step, "train_pose": train_pose, "paper": papers_way}
+        rates: dict[str, list[float]] = {name: [] for name in ways}
+        with tempfile.TemporaryDirectory() as name:
+            data = Path(name) / "frames.h5"
+            Render(n=self.frames, out=data).run()
+            pose = Pose(synth=(str(data),), model="augmented", minutes=self.seconds / 60, out=data)
+            for index in range(self.rounds):
+                for way, measure in ways.items():
+                    # TensorFlow reads its settings once, so each way needs its own process.
+                    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+                        run = replace(pose, out=Path(name) / f"run{index}")
+                        rates[way].append(process.submit(measure, run, self.seconds).result())
+        rate = {way: statistics.median(values) for way, values in rates.items()}
+        result = {
+            "cores": usable_cores(),
+            "frames_per_second": rate,
+            "share_of_bare_step": rate["train_pose"] / rate["bare_step"],
+            "times_the_paper": rate["train_pose"] / rate["paper"],
+        }
+        print(json.dumps(result))
+
+
+def train_pose(pose: Pose, _: float) -> float:
+    """Reading, augmenting and stepping. The ten validations are left out, as in the other ways."""
+    from train.training import train
+
+    return statistics.harmonic_mean([row["frames_per_second"] for row in train(pose)["history"]])
+
+
+def bare_step(pose: Pose, seconds: float) -> float:
+    """train.pose's own step, on batches that are already in memory."""
+    from train.stepper import make_stepper
+
+    with ExitStack() as files:
+        plan = make_plan(pose, files)
+        stepper = make_stepper(_model(plan), plan.preset)
+        with closing(plan.mix.batches()) as batches:
+            batch = next(batches)
+    return _rate(lambda: stepper.step(batch, 1e-4), plan.mix.batch_size, seconds)
+
+
+def papers_way(pose: Pose, seconds: float) -> float:
+    """The same layers with stock Adam, TensorFlow's defaults and a generator in Python."""
+    os.environ.pop("TF_ENABLE_ONEDNN_OPTS", None)
+    # Before train.backend can change the defaults.
+    import keras
+
+    with ExitStack() as files:
+        plan = make_plan(pose, files)
+        model = _model(plan)
+        model.compile("adam", "mse")
+        batches = _papers_batches(files.enter_context(h5py.File(pose.synth[0])), 64)
+        ends = []
+
+        def note_step(*_: Any) -> None:
+            ends.append(time.perf_counter())
+            model.stop_training = ends[-1] - ends[0] > seconds
+
+        callback = keras.callbacks.LambdaCallback(on_train_batch_end=note_step)
+        model.fit(batches, callbacks=[callback], shuffle=False, verbose=0)
+    return 64 * (len(ends) - 1) / (ends[-1] - ends[0])
+
+
+def _papers_batches(file: h5py.File, size: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    rng = np.random.default_rng(0)
+    images, labels = file["image/train"], file["label/train"]
+    while True:
+        first = rng.integers(len(images) - size)
+        samples = zip(images[first : first + size], labels[first : first + size], strict=True)
+        crops, joints = zip(*(_augment_one(*sample, rng) for sample in samples), strict=True)
+        yield np.array(crops), label_to_output(np.array(joints))
+
+
+def _augment_one(
+    image: np.ndarray, label: np.ndarray, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """The paper's steps: cut out a padded box, move its depth, resize it."""
+    scale = 1 + (rng.random(3) - 0.5) * PAPER_RANGES.scale
+    shift = (rng.random(3) - 0.5) * PAPER_RANGES.shift
+    first, last = (np.outer([-0.5, 0.5], SIZE / scale[:2]) + SIZE / 2 - shift[:2]).astype(int)
+    before, after = np.maximum(-first, 0), np.maximum(last - SIZE, 0)
+    box = np.pad(image[..., 0], np.c_[before, after], "edge")
+    box = box[tuple(map(slice, first + before, last + before))]
+    box[box != 1] = box[box != 1] / scale[2] + shift[2]
+    resized = Image.fromarray(box.clip(-1, 1)).resize((SIZE, SIZE), Image.Resampling.BILINEAR)
+    joints = label.reshape(-1, 3).copy()
+    joints[:, :2] = (joints[:, :2] - first[::-1]) * SIZE / (last - first)[::-1]
+    joints[:, 2] = joints[:, 2] / scale[2] + shift[2]
+    return np.asarray(resized)[..., None], joints.ravel()
+
+
+def _model(plan: Plan) -> Any:
+    from train.models import build_model
+
+    network: Any = plan.preset.network
+    return build_model(network, plan.mix)[0]
+
+
+def _rate(step: Any, batch_size: int, seconds: float) -> float:
+    step()
+    began, steps = time.perf_counter(), 0
+    while (took := time.perf_counter() - began) < seconds:
+        step()
+        steps += 1
+    return steps * batch_size / took
+
+
+if __name__ == "__main__":
+    main(Benchmark)
