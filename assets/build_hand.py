@@ -21,7 +21,13 @@ from synth.gltf import SkinnedMesh, write_glb
 from synth.rig import palm_axes
 
 ROOT_BONE = "lowerarm01.R"
-METRES_PER_UNIT = 0.1
+WRIST_TO_LAST_KNUCKLE = 0.165
+_MIDDLE_FINGER = ("wrist.R", "finger3-1.R", "finger3-2.R", "finger3-3.R")
+# In metres. MakeHuman hinges the thumb and fingers further from the wrist than real joints lie.
+PIVOT_SHIFTS = {
+    "finger1-1.R": (-0.006, -0.016, 0.004),
+    **dict.fromkeys((f"finger{finger}-1.R" for finger in (2, 3, 4, 5)), (0, -0.005, 0)),
+}
 _ORIGINS = ("african", "asian", "caucasian")
 _MALE, _FEMALE = (
     [f"macrodetails/{origin}-{sex}-young" for origin in _ORIGINS] for sex in ("male", "female")
@@ -98,10 +104,15 @@ def cut_arm(body: MakeHuman) -> SkinnedMesh:
         heads = np.array([body.head(bone, vertices) for bone in bones])
         wrist = heads[bones.index("wrist.R")]
         knuckles = heads[[bones.index(f"finger{finger}-1.R") for finger in (2, 3, 4, 5)]]
-        axes = palm_axes(wrist, knuckles) * METRES_PER_UNIT
+        axes = palm_axes(wrist, knuckles)
+        # Size is drawn on its own, so every target is scaled back to one size.
+        finger = heads[[bones.index(name) for name in _MIDDLE_FINGER]]
+        axes *= WRIST_TO_LAST_KNUCKLE / np.linalg.norm(np.diff(finger, axis=0), axis=1).sum()
         return (vertices[vertex] - wrist) @ axes, (heads - wrist) @ axes
 
     vertices, heads = in_hand_space(body.vertices)
+    for bone, shift in PIVOT_SHIFTS.items():
+        heads[bones.index(bone)] += shift
     return SkinnedMesh(
         vertices=vertices,
         faces=faces.reshape(-1, 3),

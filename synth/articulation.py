@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from synth import skeleton as sk
-from synth.compiled import any_below, chance, choose, kernel, normal, uniform, within
+from synth.compiled import any_below, chance, choose, kernel, mostly_middle, normal, uniform, within
 from synth.contact import overlap_mm
 from synth.posing import articulate, distance
 from synth.profile import Articulation
@@ -89,8 +89,7 @@ def _propose(state: np.ndarray, tables: Tables, pose: np.ndarray) -> int:
             for angle in range(sk.THUMB_ANGLES, sk.ANGLES):
                 pose[angle] += share * (other[angle] - pose[angle])
     for angle in range(sk.THUMB_ANGLES, sk.ANGLES):
-        sideways = angle >= sk.FINGER_ANGLES and (angle - sk.FINGER_ANGLES) % 4 == sk.SPREAD
-        pose[angle] += normal(state) * settings.jitter_deg * (0.6 if sideways else 1.0)
+        pose[angle] += normal(state) * settings.jitter_deg
     return pinched
 
 
@@ -103,9 +102,9 @@ def _draw_pattern(state: np.ndarray, tables: Tables, pose: np.ndarray) -> int:
     pose[_THUMB_TWIST] = settings.twist_per_cmc * pose[
         _THUMB_CMC
     ] + 2 * settings.jitter_deg * normal(state)
-    pose[_THUMB_SPREAD] = settings.jitter_deg * normal(state)
+    pose[_THUMB_SPREAD] = mostly_middle(state, tables.limits[_THUMB_SPREAD])
 
-    fan = within(state, settings.fan)
+    fan, sway = within(state, settings.fan), mostly_middle(state, settings.sway_deg)
     together = uniform(state, 0.0, 1.0), uniform(state, 0.0, 1.0)
     for finger in range(4):
         at, kind = sk.FINGER_ANGLES + 4 * finger, tables.fingers[pattern, finger]
@@ -119,7 +118,7 @@ def _draw_pattern(state: np.ndarray, tables: Tables, pose: np.ndarray) -> int:
         pose[at + sk.DIP] = settings.dip_per_pip * pose[at + sk.PIP] + slack / 2
         closed = min(max(pose[at + sk.MCP] / 90, 0.0), 1.0)
         pose[at + sk.SPREAD] = (1 - closed) * fan * settings.fan_deg[finger]
-        pose[at + sk.SPREAD] += closed * settings.closed_spread_deg[finger]
+        pose[at + sk.SPREAD] += closed * settings.closed_spread_deg[finger] + sway
     return tables.pinched[pattern]
 
 

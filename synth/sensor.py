@@ -28,6 +28,7 @@ from synth.profile import Profile
 _EDGE_MM = 18.0  # a larger step between neighbours parts two surfaces
 _FAR = 1e6  # stands for nothing, in mm
 _SHADOW_CASTER_MM = 200.0  # what is further in front of the centre casts no longer a shadow
+_RIM_MM = 1.5  # how far an edge may curl away from its surface
 _HOLE_PATCHES = 2.5
 
 
@@ -48,12 +49,8 @@ class DepthSensor:
         self._sensors = np.array([sensor.record() for sensor in used])
         self._weights = np.array([sensor.weight for sensor in used])
         self._baseline_mm = max(sensor.baseline_mm for sensor in used) * enabled
-        self._margin = enabled * math.ceil(
-            max(
-                max(s.block_px) / 2 + max(map(abs, s.ragged_px)) + max(map(abs, s.fatten_px)) + 3
-                for s in used
-            )
-        )
+        reach = max(max(sensor.block_px) / 2 + max(sensor.window_px) for sensor in used)
+        self._margin = enabled * math.ceil(reach + 2)
 
     def views(self, grid: Grid) -> Views:
         """The clean pictures that `read` needs: the grid, and whatever can reach into it."""
@@ -193,60 +190,51 @@ def _read(
     readings: np.ndarray,
 ) -> None:
     ragged, fatten = within(state, sensor.ragged_px), within(state, sensor.fatten_px)
-    steepest = math.tan(math.radians(min(within(state, sensor.steepest_deg), 89.9))) / focal
+    radius = int(within(state, sensor.window_px) + 0.5)
+    steepest = (
+        radius * math.tan(math.radians(min(within(state, sensor.steepest_deg), 89.9))) / focal
+    )
     thin_loss, holes = within(state, sensor.thin_loss), within(state, sensor.hole_share)
     flying = within(state, sensor.flying_share)
     patch_noise, pixel_noise = within(state, sensor.patch_noise), within(state, sensor.pixel_noise)
     patch_key, hole_key, pixel_key = random_bits(state), random_bits(state), random_bits(state)
     parallax, step = focal * sensor.baseline_mm, sensor.disparity_step_px
-    near = math.ceil(abs(ragged) + abs(fatten)) + 1
+    votes_per_px = 4.5 / (radius + 0.5)
     occupied, lit_until = _occupied(clean, size, far + _EDGE_MM), np.empty(size[0], np.float32)
     for r in range(len(rows)):
-        row = rows[r, 1] - first[1]
+        y = rows[r, 1] - first[1]
         start, stop = size[0], 0
-        for other in range(row - near, row + near + 1):
+        for other in range(y - radius, y + radius + 1):
             start, stop = min(start, occupied[other, 0]), max(stop, occupied[other, 1])
         if not rows[r, 0] or start >= stop:
             continue
-        start, stop = max(start - near, 0), min(stop + near, size[0])
-        _cast_shadows(clean[row], start, stop, first[0], parallax, nearest, lit_until)
+        start, stop = max(start - radius, 0), min(stop + radius, size[0])
+        _cast_shadows(clean[y], start, stop, first[0], parallax, nearest, lit_until)
         for c in range(len(columns)):
-            column = columns[c, 1] - first[0]
-            if not (columns[c, 0] and start <= column < stop):
+            x = columns[c, 1] - first[0]
+            if not (columns[c, 0] and start <= x < stop):
                 continue
-            # Each patch looks a little aside, which frays edges but hardly changes a surface.
+            taps = _taps(clean, x, y, radius)
+            front, back = min(taps), max(taps)
+            if front > far:
+                continue
             bits = _hash(patch_key, columns[c, 2], rows[r, 2])
-            x = column + math.floor(ragged * (2 * _byte(bits, 0) - 1) + 0.5)
-            y = row + math.floor(ragged * (2 * _byte(bits, 1) - 1) + 0.5)
-            radius = int(abs(fatten) + _byte(bits, 2))
-            z = _depth(clean, x, y)
-            left, right = _depth(clean, x - radius, y), _depth(clean, x + radius, y)
-            up, down = _depth(clean, x, y - radius), _depth(clean, x, y + radius)
-            front, back = min(left, right, up, down), max(left, right, up, down)
-            grown = fatten > 0 and front < z - _EDGE_MM
-            if grown:
-                z = front
-            if z > far or (fatten < 0 and max(back - z, z - front) > _EDGE_MM):
-                continue
-
-            if not grown:
-                own = _depth(clean, column, row)
-                if own < z + _EDGE_MM:
-                    z = own if own > z - _EDGE_MM else z
-                    if first[0] + column + parallax / own < lit_until[column] - 1.5 and own <= z:
-                        continue
-                across = min(abs(_depth(clean, x - 1, y) - z), abs(_depth(clean, x + 1, y) - z))
-                along = min(abs(_depth(clean, x, y - 1) - z), abs(_depth(clean, x, y + 1) - z))
-                if max(across, along) > steepest * z * (0.5 + _byte(bits, 3)):
-                    continue
-            if _byte(bits, 4) < thin_loss and _is_thin(clean, x, y, z):
-                continue
             hole = _hash(hole_key, columns[c, 3], rows[r, 3])
+            z, at_edge = taps[0], back > front + _EDGE_MM
+            if at_edge:
+                if _is_steep(taps, steepest * z * (0.5 + _byte(bits, 3))):
+                    continue
+                # Like block matching, the window takes the near surface if it sees enough of it.
+                inset = ragged * (_byte(bits, 0) + _byte(hole, 3) - 1) * 2 - fatten
+                needed = min(4.5 + votes_per_px * inset, 8.5)
+                z = _winning_surface(taps, front, 8.5 if _byte(hole, 4) < thin_loss else needed)
+            if z > far or first[0] + x + parallax / z < lit_until[x] - 1.5:
+                continue
             if _byte(hole, 0) + (_byte(hole, 1) - 0.5) / 256 < holes and _byte(bits, 5) < 0.8:
                 continue
 
             grain = _hash(pixel_key, columns[c, 1], rows[r, 1])
-            if back > z + _EDGE_MM and _byte(grain, 2) < flying:
+            if at_edge and _byte(grain, 2) < flying:
                 z += _byte(grain, 3) * 3 * _EDGE_MM
             noise = patch_noise * (_byte(bits, 6) + _byte(hole, 2) - 1)
             noise += pixel_noise * (_byte(grain, 0) + _byte(grain, 1) - 1)
@@ -258,11 +246,48 @@ def _read(
 
 
 @inlined
-def _is_thin(clean: np.ndarray, x: int, y: int, z: float) -> bool:
-    """Whether the surface ends within 2 px on two sides or more, as at a fingertip."""
-    behind = z + _EDGE_MM
-    sides = int(_depth(clean, x - 2, y) > behind) + int(_depth(clean, x + 2, y) > behind)
-    return sides + int(_depth(clean, x, y - 2) > behind) + int(_depth(clean, x, y + 2) > behind) > 1
+def _taps(clean: np.ndarray, x: int, y: int, radius: int) -> tuple:
+    """Depth at a pixel, then at four opposite pairs on a ring around it."""
+    slant = (radius * 7 + 5) // 10
+    return (
+        _depth(clean, x, y),
+        _depth(clean, x - radius, y),
+        _depth(clean, x + radius, y),
+        _depth(clean, x, y - radius),
+        _depth(clean, x, y + radius),
+        _depth(clean, x - slant, y - slant),
+        _depth(clean, x + slant, y + slant),
+        _depth(clean, x - slant, y + slant),
+        _depth(clean, x + slant, y - slant),
+    )
+
+
+@kernel
+def _is_steep(taps: tuple, rise_mm: float) -> bool:
+    """Whether one surface runs through the whole window, rising by more than `rise_mm` a side."""
+    for pair in (1, 3):
+        before, after = taps[0] - taps[pair], taps[pair + 1] - taps[0]
+        least, most = min(abs(before), abs(after)), max(abs(before), abs(after))
+        if before * after > 0 and rise_mm < least and most < 2.5 * _EDGE_MM:
+            return True
+    return False
+
+
+@kernel
+def _winning_surface(taps: tuple, front: float, needed: float) -> float:
+    """The front surface's depth if it has the `needed` taps, or else that of the one behind."""
+    votes, total, behind = 0, 0.0, _FAR
+    for z in taps:
+        near = z <= front + _EDGE_MM
+        votes, total = votes + near, total + (z if near else 0.0)
+        behind = min(behind, _FAR if near else z)
+    if votes >= needed:
+        return min(taps[0], total / votes + _RIM_MM)
+    for z in taps:
+        votes += behind <= z <= behind + _EDGE_MM
+    if votes < needed:
+        return _FAR
+    return max(taps[0], behind) if taps[0] <= behind + _EDGE_MM else behind
 
 
 @kernel

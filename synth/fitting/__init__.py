@@ -1,0 +1,1 @@
+"""Fits the rig and the sensor model to real labelled frames."""

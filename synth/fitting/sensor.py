@@ -1,0 +1,94 @@
+"""Fits the sensor model, by rendering the fitted poses and comparing statistics with real crops."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import ndimage
+
+from handforge import crop
+from synth.frames import FrameSource
+from synth.profile import Profile
+
+CANDIDATES = {
+    "block_px": (1, 1.5, 2, 2.5, 3, 3.5, 4, 5),
+    "fatten_px": (-2, -1, -0.5, 0, 0.25, 0.5, 1, 1.5, 2, 3),
+    "ragged_px": (0, 0.6, 0.8, 1, 1.3, 1.6, 2, 3),
+    "patch_noise": (0, 0.2, 0.4, 0.6, 0.8, 1.1, 1.5, 2, 3),
+}
+# Each constant is set by the statistic in the same place.
+STATISTICS = ("repeated neighbours", "area in pixels", "outline in pixels", "roughness in mm")
+_STEPS_PX = (0.5, 0.25, 0.125, 0.0625, 0.03125)
+_BARE = {f"{prop}_share": 0 for prop in ("sleeve", "body", "clutter", "wall")}
+
+
+class SensorFit(NamedTuple):
+    name: str
+    constants: dict[str, float]
+    disparity_step_px: float
+    rendered: np.ndarray  # (N, 128, 128) the fitted poses through the fitted sensor
+    real_statistics: np.ndarray
+    rendered_statistics: np.ndarray
+
+
+def fit_sensor(
+    profile: Profile, poses: np.ndarray, images: np.ndarray, centers: np.ndarray
+) -> SensorFit:
+    """Fit the profile's commonest sensor to real crops (N, 128, 128) of hands in `poses`."""
+    name, sensor = max(profile.sensors.items(), key=lambda item: item[1].weight)
+    alone: dict[str, Any] = {other: {"weight": 0} for other in profile.sensors}
+    step = _disparity_step(images, centers, profile.camera.fx * sensor.baseline_mm)
+    step = sensor.disparity_step_px if step is None else step
+
+    def render(constants: dict[str, float], enabled: bool = True) -> np.ndarray:
+        ranges = {key: (value, value) for key, value in constants.items()}
+        alone[name] = {"weight": 1, "box_share": 0, "disparity_step_px": step, **ranges}
+        changed = profile.changed({"sensors": alone, "surroundings": _BARE})
+        source = FrameSource(changed, sensor=enabled)
+        scenes = source.sampler.sample(np.arange(len(poses)), poses)
+        return source.columns(scenes, centers)["image"][..., 0]
+
+    # Compare only near the hand, and not where the real frame is cut off.
+    region = ndimage.binary_dilation(render({}, False) < 1, np.ones((1, 7, 7)))
+    for seen, within in zip(images < 1, region, strict=True):
+        rows, columns = np.nonzero(seen & within)
+        within[: rows.min()] = within[rows.max() + 1 :] = False
+        within[:, : columns.min()] = within[:, columns.max() + 1 :] = False
+    real = _statistics(images, region)
+    constants = {key: float(np.mean(getattr(sensor, key))) for key in CANDIDATES}
+    for _ in range(2):
+        for index, (key, values) in enumerate(CANDIDATES.items()):
+            got = [_statistics(render(constants | {key: v}), region)[index] for v in values]
+            constants[key] = values[np.abs(np.array(got) - real[index]).argmin()]
+    rendered = render(constants)
+    return SensorFit(name, constants, step, rendered, real, _statistics(rendered, region))
+
+
+def _statistics(images: np.ndarray, region: np.ndarray) -> np.ndarray:
+    seen = (images < 1) & region
+    depth = images * crop.DEPTH_REACH_MM
+    # A crop column that repeats its neighbour all the way down shows a coarse picture.
+    repeated = ((images[..., 1:] == images[..., :-1]) | ~region[..., 1:]).all(1)
+    wide = seen[..., 1:].sum(1) > 12
+    outline = (seen[:, 1:] != seen[:, :-1]).sum() + (seen[..., 1:] != seen[..., :-1]).sum()
+    inner = ndimage.binary_erosion(seen, np.ones((1, 7, 7)))
+    bend = np.abs(depth - ndimage.uniform_filter(depth, (1, 3, 3)))[inner]
+    count = len(images)
+    return np.array(
+        [repeated[wide].mean(), seen.sum() / count, outline / count, bend.clip(0, 3).mean()]
+    )
+
+
+def _disparity_step(images: np.ndarray, centers: np.ndarray, parallax: float) -> float | None:
+    """The step that best explains the gaps between depth levels; None if they show none."""
+    gaps = []
+    for image, center in zip(images, centers, strict=True):
+        levels, counts = np.unique(image[np.abs(image) < 1], return_counts=True)
+        levels = levels[counts > 5] * crop.DEPTH_REACH_MM + center[2] * 10
+        apart = np.diff(levels)
+        near = apart < 2.5 * np.median(apart) if len(apart) else []
+        # Files hold whole mm, which hide any finer step.
+        if len(apart) > 8 and apart[near].mean() > 1.2:
+            gaps.append((-np.diff(parallax / levels))[near].mean())
+    if not parallax or len(gaps) < len(images) / 2:
+        return None
+    return min(_STEPS_PX, key=lambda step: abs(np.log(step / np.median(gaps))))
