@@ -71,9 +71,9 @@ def _load_keras(path: Path) -> Network:
     model = require("keras", "train").saving.load_model(path, compile=False, safe_mode=True)
     # Traced once for every batch size, which Keras's own predict would not be.
     crops = tensorflow.TensorSpec((None, *REQUIRED["image"]))
-    return tensorflow.function(
-        lambda batch: model(batch, training=False), input_signature=[crops], autograph=False
-    )
+    function = tensorflow.function(lambda batch: model(batch, training=False), autograph=False)
+    traced = function.get_concrete_function(crops)
+    return lambda batch: traced(tensorflow.constant(batch))
 
 
 def _load_lite(path: Path) -> Network:

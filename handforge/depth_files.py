@@ -2,6 +2,7 @@
 
 import io
 import math
+import re
 from pathlib import Path
 
 import numpy as np
@@ -27,16 +28,14 @@ def read_depth(
     errors call the frame.
     """
     name = name or ("the frame" if isinstance(source, bytes) else str(source))
-    if not (math.isfinite(depth_scale) and depth_scale > 0):
-        raise HandforgeError(f"--depth-scale must be above 0, not {depth_scale}.")
     try:
         data = source if isinstance(source, bytes) else _read_file(Path(source))
         if data.startswith(np.lib.format.MAGIC_PREFIX):
-            return _to_mm(np.load(io.BytesIO(data), allow_pickle=False), depth_scale, name)
+            return to_mm(np.load(io.BytesIO(data), allow_pickle=False), depth_scale, name)
         image = Image.open(io.BytesIO(data))
         _check_size(image.size, name)
         if image.mode.startswith(("I", "F")):
-            return _to_mm(np.asarray(image), depth_scale, name)
+            return to_mm(np.asarray(image), depth_scale, name)
         return _unpack_nyu(image, name)
     except (OSError, ValueError, SyntaxError, MemoryError, Image.DecompressionBombError) as error:
         reason = "it is no PNG, TIFF or .npy file" if "cannot identify" in str(error) else error
@@ -44,6 +43,49 @@ def read_depth(
             f"cannot read {name}: {getattr(error, 'strerror', None) or reason}. "
             "Check the path, or copy the file again."
         ) from error
+
+
+def to_mm(values: np.ndarray, depth_scale: float, name: str) -> np.ndarray:
+    """A sensor's own values as (H, W) float32 mm, 0 for no reading."""
+    if not (math.isfinite(depth_scale) and depth_scale > 0):
+        raise HandforgeError(f"--depth-scale must be above 0, not {depth_scale}.")
+    if values.dtype.kind not in "uif" or values.dtype.itemsize == 1:
+        kind = "8-bit" if values.dtype.itemsize == 1 else values.dtype
+        raise HandforgeError(f"{name} holds {kind} values, which cannot be depth. {_REMEDY}")
+    if values.ndim == 3 and 1 in (values.shape[0], values.shape[2]):
+        values = values.squeeze(2 if values.shape[2] == 1 else 0)
+    if values.ndim != 2:
+        raise HandforgeError(
+            f"{name} has shape {values.shape}, like a colour picture or a stack. "
+            "Save one (height, width) depth frame a file."
+        )
+    _check_size(values.shape, name)
+    with np.errstate(over="ignore"):
+        depth_mm = values.astype(np.float32, order="C") * np.float32(depth_scale)
+    missing = ~(np.isfinite(depth_mm) & (depth_mm > 0))
+    if values.dtype.kind == "u":
+        missing |= values == np.iinfo(values.dtype).max  # saturated: some drivers' "no reading"
+    depth_mm[missing] = 0
+    farthest = depth_mm.max()
+    if 0 < farthest < _NEAREST_MM or (farthest and depth_mm[~missing].min() > _FARTHEST_MM):
+        raise HandforgeError(
+            f"{name} reads {depth_mm[~missing].min():.4g} to {farthest:.4g} mm. Give the mm in "
+            "one stored unit as --depth-scale, such as 1000 for metres."
+        )
+    return depth_mm
+
+
+def frames_in(folder: Path) -> list[Path]:
+    """The depth files in a folder and below it, with frame 9 before frame 10."""
+
+    def by_number(path: Path) -> list[str | int]:
+        return [int(p) if p.isdecimal() else p for p in re.split(r"(\d+)", str(path).lower())]
+
+    found = (p for p in folder.rglob("[!.]*") if p.suffix.lower() in SUFFIXES)
+    files = sorted(found, key=by_number)
+    if not files:
+        raise HandforgeError(f"{folder} is no folder of depth frames ({', '.join(SUFFIXES)}).")
+    return files
 
 
 def pack_nyu(depth_mm: np.ndarray) -> np.ndarray:
@@ -77,30 +119,3 @@ def _unpack_nyu(image: Image.Image, name: str) -> np.ndarray:
         if stored.view("<u4").max() < 2**16:
             return (stored * (stored != NYU_NO_READING)).astype(np.float32)
     raise HandforgeError(f"{name} is a colour picture, not a depth frame. {_REMEDY}")
-
-
-def _to_mm(values: np.ndarray, depth_scale: float, name: str) -> np.ndarray:
-    if values.dtype.kind not in "uif" or values.dtype.itemsize == 1:
-        kind = "8-bit" if values.dtype.itemsize == 1 else values.dtype
-        raise HandforgeError(f"{name} holds {kind} values, which cannot be depth. {_REMEDY}")
-    if values.ndim == 3 and 1 in (values.shape[0], values.shape[2]):
-        values = values.squeeze(2 if values.shape[2] == 1 else 0)
-    if values.ndim != 2:
-        raise HandforgeError(
-            f"{name} has shape {values.shape}, like a colour picture or a stack. "
-            "Save one (height, width) depth frame a file."
-        )
-    _check_size(values.shape, name)
-    with np.errstate(over="ignore"):
-        depth_mm = values.astype(np.float32, order="C") * np.float32(depth_scale)
-    missing = ~(np.isfinite(depth_mm) & (depth_mm > 0))
-    if values.dtype.kind == "u":
-        missing |= values == np.iinfo(values.dtype).max  # saturated: some drivers' "no reading"
-    depth_mm[missing] = 0
-    farthest = depth_mm.max()
-    if 0 < farthest < _NEAREST_MM or (farthest and depth_mm[~missing].min() > _FARTHEST_MM):
-        raise HandforgeError(
-            f"{name} reads {depth_mm[~missing].min():.4g} to {farthest:.4g} mm. Give the mm in "
-            "one stored unit as --depth-scale, such as 1000 for metres."
-        )
-    return depth_mm

@@ -12,7 +12,7 @@ import numpy as np
 
 from handforge import crop
 from handforge.camera import Camera
-from handforge.depth_files import SUFFIXES, read_depth
+from handforge.depth_files import SUFFIXES, frames_in, read_depth
 from handforge.errors import HandforgeError
 from handforge.joint_table import JointTable, read_joint_table
 from handforge.joints import JOINT_NAMES, PALM
@@ -51,7 +51,7 @@ def read_own_frames(
     """The frames that the table labels, in the order of their names."""
     if not (math.isfinite(units.label_scale) and units.label_scale > 0):
         raise HandforgeError(f"--label-scale must be above 0, not {units.label_scale}.")
-    files = _depth_files(folder)
+    files = frames_in(folder)
     table = read_joint_table(table_path, units.coordinates == "uvd")
     frame, table = _pair_up(table, table_path, folder, files)
 
@@ -81,17 +81,6 @@ def read_own_frames(
         columns=columns,
         synthetic=any((p / SYNTHETIC_FILE).exists() for p in {files[i].parent for i in frame}),
     )
-
-
-def _depth_files(folder: Path) -> list[Path]:
-    def by_number(path: Path) -> list[str | int]:
-        return [int(p) if p.isdecimal() else p for p in re.split(r"(\d+)", str(path).lower())]
-
-    found = (p for p in folder.rglob("[!.]*") if p.suffix.lower() in SUFFIXES)
-    files = sorted(found, key=by_number)
-    if not files:
-        raise HandforgeError(f"{folder} is no folder of depth frames ({', '.join(SUFFIXES)}).")
-    return files
 
 
 def _parts(name: str) -> list[str]:
