@@ -67,7 +67,7 @@ def calibrate(start: Profile, data: Dataset, split: str, bank_size: int) -> Cali
     sensor = fit_sensor(profile, hand.poses, images, centers)
     ranges: dict[str, Any] = {"disparity_step_px": sensor.disparity_step_px}
     for key, value in sensor.constants.items():
-        floor = {"block_px": 1, "fatten_px": -8 if value < 0 else 0}.get(key, 0)
+        floor = {"block_px": 1, "fatten_px": -8}.get(key, 0)
         ranges[key] = np.maximum(
             _centred(getattr(start.sensors[sensor.name], key), value), floor
         ).tolist()

@@ -11,8 +11,8 @@ from synth.profile import Profile
 
 CANDIDATES = {
     "block_px": (1, 1.5, 2, 2.5, 3, 3.5, 4, 5),
-    "fatten_px": (-2, -1, -0.5, 0, 0.25, 0.5, 1, 1.5, 2, 3),
-    "ragged_px": (0, 0.6, 0.8, 1, 1.3, 1.6, 2, 3),
+    "fatten_px": (-2, -1.5, -1, -0.6, -0.3, 0, 0.3, 0.6, 1, 1.5, 2),
+    "ragged_px": (0, 0.3, 0.6, 0.8, 1, 1.3, 1.6, 2, 3),
     "patch_noise": (0, 0.2, 0.4, 0.6, 0.8, 1.1, 1.5, 2, 3),
 }
 # Each constant is set by the statistic in the same place.
