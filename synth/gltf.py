@@ -1,15 +1,13 @@
-"""Reads and writes a skinned mesh as binary glTF."""
+"""A skinned mesh, and its writer as binary glTF. gltf_skin.py reads one."""
 
 import json
 import struct
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-_DTYPES = {5120: "i1", 5121: "u1", 5122: "i2", 5123: "u2", 5125: "u4", 5126: "f4"}
-_WIDTHS = {"SCALAR": 1, "VEC2": 2, "VEC3": 3, "VEC4": 4, "MAT4": 16}
+from synth.gltf_file import DTYPES, WIDTHS
 
 
 @dataclass(frozen=True)
@@ -26,40 +24,6 @@ class SkinnedMesh:
     targets: dict[str, np.ndarray]  # (V, 3) displacements
 
 
-def read_glb(path: Path) -> SkinnedMesh:
-    data = path.read_bytes()
-    (length,) = struct.unpack_from("<I", data, 12)
-    tree, binary = json.loads(data[20 : 20 + length]), data[28 + length :]
-
-    def read(index: int) -> np.ndarray:
-        accessor = tree["accessors"][index]
-        view = tree["bufferViews"][accessor["bufferView"]]
-        shape = accessor["count"], _WIDTHS[accessor["type"]]
-        start = view.get("byteOffset", 0) + accessor.get("byteOffset", 0)
-        return np.ndarray(shape, _DTYPES[accessor["componentType"]], binary, start)
-
-    mesh, skin = tree["meshes"][0], tree["skins"][0]
-    primitive = mesh["primitives"][0]
-    attributes = {name: read(index) for name, index in primitive["attributes"].items()}
-    joints = skin["joints"]
-    weights = np.zeros((len(attributes["POSITION"]), len(joints)))
-    rows = np.arange(len(weights))[:, None]
-    np.add.at(weights, (rows, attributes["JOINTS_0"]), attributes["WEIGHTS_0"])
-    parent = {c: i for i, node in enumerate(tree["nodes"]) for c in node.get("children", [])}
-    binds = np.linalg.inv(read(skin["inverseBindMatrices"]).reshape(-1, 4, 4))
-    targets = zip(mesh["extras"]["targetNames"], primitive["targets"], strict=True)
-    return SkinnedMesh(
-        vertices=attributes["POSITION"].astype(float),
-        faces=read(primitive["indices"]).reshape(-1, 3).astype(int),
-        uvs=attributes["TEXCOORD_0"].astype(float),
-        weights=weights,
-        bones=[tree["nodes"][joint]["name"] for joint in joints],
-        parents=[joints.index(parent[j]) if parent.get(j) in joints else -1 for j in joints],
-        heads=binds[:, 3, :3].astype(float),
-        targets={name: read(target["POSITION"]).astype(float) for name, target in targets},
-    )
-
-
 def write_glb(mesh: SkinnedMesh, copyright_notice: str) -> bytes:
     binary = bytearray()
     views: list[dict[str, Any]] = []
@@ -73,8 +37,8 @@ def write_glb(mesh: SkinnedMesh, copyright_notice: str) -> bytes:
         accessors.append(
             {
                 "bufferView": len(views) - 1,
-                "componentType": next(code for code, d in _DTYPES.items() if d == dtype),
-                "type": next(name for name, w in _WIDTHS.items() if w == values.shape[1]),
+                "componentType": next(code for code, d in DTYPES.items() if d == dtype),
+                "type": next(name for name, w in WIDTHS.items() if w == values.shape[1]),
                 "count": len(values),
                 "min": values.min(0).tolist(),
                 "max": values.max(0).tolist(),

@@ -24,6 +24,7 @@ from synth.profile import Profile
 MAX_FRAMES = 2_000_000
 # A hand's middle lies up to 100 mm behind its knuckles, and a crop reaches 150 mm further.
 MAX_DISTANCE_MM = NYU_NO_READING - 1 - 250
+_FAR_MM = NYU_NO_READING + 100  # noise may bring a surface from just beyond into range
 _UP_FILTER = 2
 
 
@@ -36,7 +37,7 @@ class WholeFrames(NamedTuple):
 def whole_frames(source: FrameSource, frames: np.ndarray) -> WholeFrames:
     """These frame indices, ready for `NyuWriter.append`. Workers do this in parallel."""
     scenes = source.sampler.sample(frames)
-    pngs = [_png(pack_nyu(depth_mm)) for depth_mm in source.whole_frames(scenes)]
+    pngs = [_png(pack_nyu(depth_mm)) for depth_mm in source.whole_frames(scenes, _FAR_MM)]
     return WholeFrames(pngs, source.camera.to_uvd(scenes.markers), scenes.left)
 
 

@@ -1,17 +1,19 @@
 """The command that renders a data set."""
 
+import hashlib
 import sys
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from handforge.cli import main
 from handforge.errors import HandforgeError
-from synth.backends import BackendName
+from synth.backends import BackendName, needs_processes, pick_backend
 
 if TYPE_CHECKING:
     from synth.profile import Profile
+    from synth.rig import Rig
 
 MAX_FRAMES = 1_000_000_000
 _DEFAULT_OUT = {"h5": Path("data/synthetic.h5"), "nyu": Path("data/synthetic-nyu")}
@@ -36,13 +38,22 @@ class Render:
     """A shipped profile's name or a TOML file: see synth.new_profile."""
     hand: Literal["right", "left", "both"] | None = None
     """Which hand the frames show. By default the profile's choice, which is right."""
+    rig: Path | None = None
+    """Your own skinned hand or body as .glb, of either side (docs/own-rig.md)."""
+    bones: Path | None = None
+    """A TOML file that names the rig's bones, unless they are MakeHuman's, Mixamo's or WebXR's."""
     camera: Literal["nyu", "kinect2", "realsense"] | None = None
     """One camera's intrinsics and sensor, in place of the profile's camera and mix of sensors."""
     intrinsics: tuple[float, float, float, float] | None = None
     """FX FY CX CY of your own camera, in pixels."""
     frame_size: tuple[int, int] | None = None
     """WIDTH HEIGHT of your camera's frames. By default those of --camera, or of the profile."""
-    backend: BackendName = "raster"
+    backend: BackendName | None = None
+    """By default raster; with --rgb, blender or else pyrender."""
+    rgb: bool = False
+    """Add a lit colour picture and a hand mask to each frame."""
+    backgrounds: Path | None = None
+    """A folder of photographs or panoramas to put behind the hand; needs --rgb."""
     sensor: bool = True
     """Whether to model the depth sensor's faults."""
     workers: int | None = None
@@ -51,26 +62,26 @@ class Render:
     """Replace --out if it is a file. A folder that holds anything is never replaced."""
 
     def run(self) -> None:
-        counts, profile = self._counts(), self._profile()
+        counts, out, profile = self._counts(), self._out(), self._profile()
+        if self.rgb and self.format == "nyu":
+            raise HandforgeError("--format nyu holds depth only. Leave out --rgb, or use h5.")
+        backend = pick_backend(self.backend, self.rgb)
 
         from handforge.dataset import DatasetInfo
         from synth import nyu_folder, rendering
         from synth.frames import FrameSource
 
-        out = Path(self.out or _DEFAULT_OUT[self.format])
-        settings = {
-            "seed": self.seed,
-            "backend": self.backend,
-            "sensor": self.sensor,
-            "profile": profile.model_dump(),
-        }
-        info = DatasetInfo(True, profile.camera, "label", settings)
-        make_source = partial(FrameSource, profile, self.seed, self.backend, self.sensor)
+        rig, fitted = self._rig(profile)
+        info = DatasetInfo(True, profile.camera, "label", self._settings(profile, backend))
+        make_source = partial(
+            FrameSource, fitted, self.seed, backend, self.sensor, rig, self.rgb, self.backgrounds
+        )
+        pool = self.workers, needs_processes(backend)
         if self.format == "nyu":
             nyu_folder.check_fits(profile, max(counts.values()))
-            rendering.render_folder(make_source, counts, info, out, self.workers)
+            rendering.render_folder(make_source, counts, info, out, *pool)
         else:
-            rendering.render_file(make_source, counts, info, out, self.overwrite, self.workers)
+            rendering.render_file(make_source, counts, info, out, self.overwrite, *pool)
         written = " and ".join(f"{count:,} {split}" for split, count in counts.items())
         print(f"{out}: {written} frames", file=sys.stderr)
 
@@ -79,6 +90,13 @@ class Render:
             if not least <= count <= MAX_FRAMES:
                 raise HandforgeError(f"{flag} must be from {least} to {MAX_FRAMES:,}, not {count}.")
         return {"train": self.n} | ({"test": self.test} if self.test else {})
+
+    def _out(self) -> Path:
+        out = Path(self.out or _DEFAULT_OUT[self.format])
+        inputs = (self.rig, self.bones, self.profile if Path(self.profile).is_file() else None)
+        if any(path and Path(path).resolve() == out.resolve() for path in inputs):
+            raise HandforgeError(f"{out} is one of the inputs. Choose another --out.")
+        return out
 
     def _profile(self) -> "Profile":
         from synth import cameras
@@ -95,6 +113,28 @@ class Render:
             raise HandforgeError("--frame-size needs that size's --intrinsics FX FY CX CY.")
         cameras.check_camera(profile.camera)
         return profile
+
+    def _rig(self, profile: "Profile") -> tuple["Rig | None", "Profile"]:
+        if self.rig is None:
+            if self.bones:
+                raise HandforgeError("--bones names the bones of your own hand. Give it as --rig.")
+            return None, profile
+        from synth.own_rig import load_own_rig
+
+        own = load_own_rig(profile, Path(self.rig), self.bones and Path(self.bones))
+        print(f"{self.rig}: a {own.side} hand, {len(own.rig.faces):,} triangles", file=sys.stderr)
+        return own.rig, own.profile
+
+    def _settings(self, profile: "Profile", backend: BackendName) -> dict[str, Any]:
+        """What the output records of how it was made."""
+        settings = {"seed": self.seed, "backend": backend, "sensor": self.sensor, "rgb": self.rgb}
+        files = {
+            flag: {"name": path.name, "sha256": hashlib.sha256(path.read_bytes()).hexdigest()}
+            for flag, given in (("rig", self.rig), ("bones", self.bones))
+            if given and (path := Path(given))
+        }
+        folder = {"backgrounds": Path(self.backgrounds).name} if self.backgrounds else {}
+        return {**settings, **files, **folder, "profile": profile.model_dump()}
 
 
 if __name__ == "__main__":

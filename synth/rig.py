@@ -1,4 +1,4 @@
-"""Reduces a skinned mesh to our skeleton, in hand space, with a linear shape basis."""
+"""A hand ready to pose: skin, bones' axes and a linear shape basis."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -9,19 +9,14 @@ import numpy as np
 from handforge.errors import HandforgeError
 from handforge.paths import ASSETS
 from synth import skeleton as sk
-from synth.gltf import SkinnedMesh, read_glb, vertex_normals
+from synth.bone_names import find_bones
+from synth.gltf import vertex_normals
+from synth.gltf_skin import read_glb
+from synth.hand_mesh import REFERENCE_LENGTH_MM, HandMesh, palm_axes, take_hand, unit
 from synth.shapes import built_in_shapes, point_displacements
 
-REFERENCE_LENGTH_MM = 190.0
-_MAKEHUMAN = {
-    "palm": "wrist.R",
-    "forearm": "lowerarm01.R",
-    **{
-        f"{digit}_{n}": f"finger{number}-{n}.R"
-        for number, digit in enumerate(sk.DIGITS, 1)
-        for n in (1, 2, 3)
-    },
-}
+__all__ = ["REFERENCE_LENGTH_MM", "Rig", "build_rig", "load_rig", "palm_axes", "read_hand"]
+SHIPPED_HAND = ASSETS / "hand.glb"
 
 
 class Rig(NamedTuple):
@@ -30,31 +25,30 @@ class Rig(NamedTuple):
     vertex_basis: np.ndarray  # (1 + shapes, V * 3) float32
     point_basis: np.ndarray  # (1 + shapes, 22, 3)
     faces: np.ndarray  # (F, 3) int32, anticlockwise from outside
-    uvs: np.ndarray  # (F, 3, 2)
+    uvs: np.ndarray  # (F, 3, 2); zeros for a user's rig
     bones: np.ndarray  # (V, 4) int32, strongest first
     weights: np.ndarray  # (V, 4) float32
     rest_axes: np.ndarray  # (17, 3, 3), each bone's axes as columns
     radii: np.ndarray  # (17,) of a capsule that fits each bone
 
 
-def load_rig(shapes: Sequence[str], path: Path = ASSETS / "hand.glb") -> Rig:
-    """The hand in `path`, with the named shapes as its basis."""
-    mesh = read_glb(path)
-    source_bones = [mesh.bones.index(_MAKEHUMAN[name]) for name in sk.BONE_NAMES]
-    _, kept, welded = np.unique(mesh.vertices, axis=0, return_index=True, return_inverse=True)
-    faces = welded.ravel()[mesh.faces]
-    weights = _merged_weights(mesh, source_bones)[kept]
-    points = _points(mesh.heads[source_bones], mesh.vertices[kept], weights)
+def load_rig(shapes: Sequence[str]) -> Rig:
+    """The shipped hand, with the named shapes as its basis. For another, see own_rig.py."""
+    return build_rig(read_hand(SHIPPED_HAND), shapes)
 
-    to_hand = palm_axes(points[sk.WRIST], points[sk.KNUCKLES])
-    middle_finger = points[[sk.WRIST, *range(sk.MIDDLE_MCP, sk.MIDDLE_MCP + 4)]]
-    to_hand *= REFERENCE_LENGTH_MM / np.linalg.norm(np.diff(middle_finger, axis=0), axis=1).sum()
-    vertices = (mesh.vertices[kept] - points[sk.WRIST]) @ to_hand
-    points = (points - points[sk.WRIST]) @ to_hand
 
+def read_hand(
+    path: Path, mapping: Path | None = None, targets: Sequence[str] | None = None
+) -> HandMesh:
+    """The hand in a glTF file, with the named shape targets or else all that it has."""
+    mesh = read_glb(path, targets)
+    return take_hand(mesh, find_bones(mesh.bones, path, mapping), path)
+
+
+def build_rig(hand: HandMesh, shapes: Sequence[str]) -> Rig:
+    vertices, faces, points, weights = hand.vertices, hand.faces, hand.points, hand.weights
     known = built_in_shapes(vertices, vertex_normals(vertices, faces), points, weights)
-    for name, target in mesh.targets.items():
-        moved = target[kept] @ to_hand
+    for name, moved in hand.targets.items():
         known[name] = moved, point_displacements(vertices, points, moved)
     if unknown := [name for name in shapes if name not in known]:
         raise HandforgeError(
@@ -67,48 +61,13 @@ def load_rig(shapes: Sequence[str], path: Path = ASSETS / "hand.glb") -> Rig:
     return Rig(
         vertex_basis=np.array([moved.ravel() for moved, _ in basis], np.float32),
         point_basis=np.array([moved for _, moved in basis]),
-        faces=faces.astype(np.int32),
-        uvs=mesh.uvs[mesh.faces],
-        bones=strongest.astype(np.int32),
-        weights=(strengths / strengths.sum(1, keepdims=True)).astype(np.float32),
+        faces=faces.astype(np.int32, order="C"),
+        uvs=np.ascontiguousarray(hand.uvs),
+        bones=strongest.astype(np.int32, order="C"),
+        weights=(strengths / strengths.sum(1, keepdims=True)).astype(np.float32, order="C"),
         rest_axes=_rest_axes(points),
-        radii=_radii(vertices[faces], points, strongest[faces, 0]),
+        radii=_radii(hand, strongest[faces, 0]),
     )
-
-
-def palm_axes(wrist: np.ndarray, knuckles: np.ndarray) -> np.ndarray:
-    """Hand space's axes as columns, from a right hand's knuckles (4, 3), index finger first."""
-    along = _unit(knuckles[1] - wrist)
-    out = _unit(np.cross(knuckles[0] - knuckles[3], along))
-    return np.stack([np.cross(along, out), along, out], 1)
-
-
-def _unit(vector: np.ndarray) -> np.ndarray:
-    return vector / np.linalg.norm(vector)
-
-
-def _merged_weights(mesh: SkinnedMesh, source_bones: list[int]) -> np.ndarray:
-    """Weights (V, 17). A bone that we do not pose hands its weight to its parent."""
-    weights = np.zeros((len(mesh.vertices), sk.BONES))
-    for bone in range(len(mesh.bones)):
-        owner = bone
-        while owner >= 0 and owner not in source_bones:
-            owner = mesh.parents[owner]
-        weights[:, source_bones.index(owner) if owner >= 0 else sk.PALM] += mesh.weights[:, bone]
-    return weights / weights.sum(1, keepdims=True)
-
-
-def _points(heads: np.ndarray, vertices: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """Joints (22, 3). Few rigs have bones at the fingertips, so the mesh gives those."""
-    points = np.zeros((sk.POINTS, 3))
-    points[sk.HEAD[: sk.FOREARM]] = heads[: sk.FOREARM]
-    points[sk.ELBOW] = heads[sk.FOREARM]
-    for bone in range(3, sk.FOREARM, 3):
-        flesh = vertices[weights[:, bone] > 0.5]
-        reach = np.linalg.norm(flesh - heads[bone], axis=1)
-        along = _unit(flesh[reach > 0.85 * reach.max()].mean(0) - heads[bone])
-        points[sk.TAIL[bone]] = heads[bone] + along * ((flesh - heads[bone]) @ along).max()
-    return points
 
 
 def _rest_axes(points: np.ndarray) -> np.ndarray:
@@ -116,18 +75,22 @@ def _rest_axes(points: np.ndarray) -> np.ndarray:
     axes = np.tile(np.eye(3), (sk.BONES, 1, 1))
     for bone in range(1, sk.BONES):
         start = sk.THUMB_AXES if bone == sk.THUMB_BASE else axes[sk.PARENT[bone]]
-        along = _unit(points[sk.TAIL[bone]] - points[sk.HEAD[bone]])
+        along = unit(points[sk.TAIL[bone]] - points[sk.HEAD[bone]])
         along *= -1 if bone == sk.FOREARM else 1
         skew = np.outer(along, start[:, 1]) - np.outer(start[:, 1], along)
         axes[bone] = (np.eye(3) + skew + skew @ skew / (1 + along @ start[:, 1])) @ start
     return axes
 
 
-def _radii(corners: np.ndarray, points: np.ndarray, owner: np.ndarray) -> np.ndarray:
-    """Half the narrower width of each bone's flesh, from its faces' corners (F, 3, 3)."""
-    radii = np.zeros(sk.BONES)
+def _radii(hand: HandMesh, owner: np.ndarray) -> np.ndarray:
+    """Half the narrower width of each bone's flesh. `owner` (F, 3) is each corner's main bone."""
+    radii, points = np.zeros(sk.BONES), hand.points
     for bone, axes in enumerate(_rest_axes(points)):
-        flesh = corners[(owner == bone).all(1)].reshape(-1, 3) @ axes
+        own = (owner == bone).all(1)
+        if not own.any():  # a coarse mesh, with a ring of vertices at each joint alone
+            share = hand.weights[hand.faces, bone].sum(1)
+            own = share > share.max() / 2
+        flesh = hand.vertices[hand.faces[own]].reshape(-1, 3) @ axes
         along = (flesh[:, 1] - points[sk.HEAD[bone]] @ axes[:, 1]) / np.linalg.norm(
             points[sk.TAIL[bone]] - points[sk.HEAD[bone]]
         )
