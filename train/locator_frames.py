@@ -12,7 +12,7 @@ from handforge.locate_views import VIEW_SIZE, candidates, view_at
 from synth.frames import FrameSource
 from synth.profile import Profile
 from synth.scenes import PART_NAMES, Scenes
-from train.locator_rooms import add_junk, furnish, static
+from train.locator_rooms import FAR_MM, add_junk, furnish, static
 
 FRAMES_PER_TASK = 8
 # Each camera with the hand's distances in mm, and the share of hands that point anywhere.
@@ -23,6 +23,8 @@ _SETUPS = (
     (Camera(475.0, 475.0, 240.0, 200.0, 480, 400), (250, 1200), 0.8),
     (Camera(241.0, 241.0, 160.0, 120.0, 320, 240), (250, 1000), 0.5),
 )
+# Wider than people's, since a sensor's blur and intrinsics that are a little off scale a hand too.
+_HANDS = {"left_share": 0.5, "length_mm": (140, 235)}
 _ARM = ("hand", "forearm", "sleeve")
 _HAND_VIEWS, _OTHER_VIEWS = 14, 22
 # A view holds the hand if its centre is within the first distance, and not if beyond the second.
@@ -53,7 +55,7 @@ class WholeFrames:
         self._sources = []
         for camera, distances, anywhere in _SETUPS:
             view = {"distance_mm": distances, "any_direction_share": anywhere, "edge_share": 0.05}
-            changes = {"camera": asdict(camera), "view": view, "hand": {"left_share": 0.5}}
+            changes = {"camera": asdict(camera), "view": view, "hand": _HANDS}
             self._sources.append(FrameSource(profile.changed(changes), seed))
 
     def frames(self, task: int) -> list[Frame]:
@@ -64,9 +66,9 @@ class WholeFrames:
         centers = crop.center_uvd(crop.label_center(camera.to_uvd(scenes.markers)))
         has_hand = _leave_parts_out(scenes, rng)
         frames = []
-        for i, depth_mm in enumerate(source.whole_frames(furnish(scenes, camera, rng))):
+        for i, depth_mm in enumerate(source.whole_frames(furnish(scenes, camera, rng), FAR_MM)):
             joints = camera.to_uvd(scenes.joints[i])
-            if rng.random() < (0.08 if has_hand[i] else 0.3):
+            if rng.random() < (0.12 if has_hand[i] else 0.4):
                 box = np.stack([joints.min(0) - 15, joints.max(0) + 15])[:, :2]
                 add_junk(depth_mm, box * has_hand[i], rng)
             if has_hand[i]:

@@ -12,7 +12,8 @@ _SOLIDS = 40
 _BALL_FACES = props.FACES[props.PROP_NAMES.index("ball") == props.FACE_PROPS]
 _BALL = props.VERTICES[_BALL_FACES.min() : _BALL_FACES.max() + 1]
 _FACES = _BALL_FACES - _BALL_FACES.min()
-_FAR_MM = 2400.0
+_MIRRORED_ORDER = np.linalg.norm(_BALL[:, None] * (-1, 1, 1) - _BALL, axis=2).argmin(1)
+FAR_MM = 2300.0  # no view reaches further
 
 
 def _squared_off(around: float, along: float) -> np.ndarray:
@@ -40,16 +41,13 @@ def furnish(scenes: Scenes, camera: Camera, rng: np.random.Generator) -> Scenes:
     added = np.stack([_solids(joints, camera, rng) for joints in scenes.joints])
     starts = scenes.vertices.shape[1] + np.arange(_SOLIDS) * len(_BALL)
     faces = (_FACES + starts[:, None, None]).reshape(-1, 3).astype(np.int32)
-    # Mirroring a solid would move it, so a left hand's scene swaps each ring's order instead.
+    # A left hand's scene winds its faces the other way.
     added[scenes.left] = added[scenes.left][:, :, _MIRRORED_ORDER]
     return scenes._replace(
         vertices=np.concatenate([scenes.vertices, added.reshape(len(added), -1, 3)], 1),
         faces=np.concatenate([scenes.faces, faces]),
         parts=np.concatenate([scenes.parts, np.full(len(faces), scenes.parts.max())]),
     )
-
-
-_MIRRORED_ORDER = np.linalg.norm(_BALL[:, None] * (-1, 1, 1) - _BALL, axis=2).argmin(1)
 
 
 def _solids(joints: np.ndarray, camera: Camera, rng: np.random.Generator) -> np.ndarray:
@@ -60,11 +58,12 @@ def _solids(joints: np.ndarray, camera: Camera, rng: np.random.Generator) -> np.
     # Solids come in heaps, whose parts may line up as a chair's do.
     heaps = np.sort(rng.integers(0, rng.integers(3, 16), _SOLIDS))
     turns = np.where(rng.random((_SOLIDS, 1, 1)) < 0.5, turns[heaps], turns)
-    reach = (0, 0, 400), (camera.width, camera.height, _FAR_MM)
+    reach = (0, 0, 400), (camera.width, camera.height, FAR_MM)
     middles = camera.to_xyz(rng.uniform(*reach, (_SOLIDS, 3)))[heaps]
     middles += rng.normal(size=(_SOLIDS, 3)) * rng.uniform(25, 130, (_SOLIDS, 1))[heaps]
     shapes = _SHAPES[rng.integers(0, len(_SHAPES), _SOLIDS)]
-    waves = np.sin(_BALL @ rng.normal(0, 3, (_SOLIDS, 3, 3)) + rng.uniform(0, 7, (_SOLIDS, 1, 3)))
+    phases = _BALL @ rng.normal(0, 3, (_SOLIDS, 3, 3)) + rng.uniform(0, 7, (_SOLIDS, 1, 3))
+    waves = np.sin(phases, dtype=np.float32)
     shapes = shapes + waves * rng.uniform(-0.25, 0.3, (_SOLIDS, 1, 1)).clip(0)
     shown = rng.random(_SOLIDS) < rng.uniform(-0.3, 1.2)
 
@@ -78,33 +77,31 @@ def _solids(joints: np.ndarray, camera: Camera, rng: np.random.Generator) -> np.
 
     sight_lines = (joints[::4] * np.linspace(0.05, 1, 40)[:, None, None]).reshape(-1, 3)
     inside = np.abs((sight_lines - middles[:, None]) @ turns) < radii[:, None] + 10
-    shown &= ~inside.all(2).any(1)
+    shown &= ~(inside[..., 0] & inside[..., 1] & inside[..., 2]).any(1)
     vertices = (shapes * (1, 1, -1) * radii[:, None]) @ turns.transpose(0, 2, 1) + middles[:, None]
     return (vertices * shown[:, None, None]).astype(np.float32)
 
 
 def add_junk(depth_mm: np.ndarray, spared: np.ndarray, rng: np.random.Generator) -> None:
-    """Add ragged islands and holes to a frame (H, W), outside the box `spared` (2, 2) of u, v."""
+    """Add ragged islands or holes to a frame (H, W), outside the box `spared` (2, 2) of u, v."""
     box = tuple(slice(*np.maximum(ends, 0).astype(int)) for ends in spared.T[::-1])
     kept = depth_mm[box].copy()
-    grain = rng.integers(2, 7)
-    shape = -(-np.array(depth_mm.shape) // grain)
-    coarse, fine, relief = (_smooth_noise(shape, rng.uniform(*s), rng) for s in _BLURS)
-    level = coarse + rng.uniform(0.1, 0.8) * fine
-    islands = rng.uniform(300, 1900) + relief * rng.uniform(5, 120) + fine * rng.uniform(0, 15)
-    junk = np.where(level > rng.uniform(0.8, 2.6), islands.clip(1), np.float32(-1))
-    junk[level < -rng.uniform(0, 2)] = 0
-    junk = junk.repeat(grain, 0).repeat(grain, 1)[: len(depth_mm), : depth_mm.shape[1]]
-    np.copyto(depth_mm, junk, where=junk >= 0)
+    grain, (height, width) = rng.integers(2, 7), depth_mm.shape
+
+    def noise(least_blur: float, most_blur: float) -> np.ndarray:
+        white = rng.standard_normal((height // grain + 1, width // grain + 1), np.float32)
+        smooth = ndimage.gaussian_filter(white, rng.uniform(least_blur, most_blur), truncate=2.5)
+        return (smooth / smooth.std()).repeat(grain, 0).repeat(grain, 1)[:height, :width]
+
+    fine = noise(0.4, 1.5)
+    level = noise(2, 9) + rng.uniform(0.1, 0.8) * fine
+    # Dark cloth fades out pixel by pixel on a time-of-flight sensor.
+    level += (rng.random(depth_mm.shape, np.float32) - 0.5) * max(rng.uniform(-2, 2.5), 0)
+    depth_mm *= level > rng.uniform(-2, 1.2)
+    if rng.random() < 0.5:
+        islands = noise(3, 12) * rng.uniform(5, 120) + fine * rng.uniform(0, 15)
+        np.copyto(depth_mm, islands + rng.uniform(400, 1900), where=level > rng.uniform(0.8, 2.6))
     depth_mm[box] = kept
-
-
-_BLURS = (2, 9), (0.4, 1.5), (3, 12)
-
-
-def _smooth_noise(shape: np.ndarray, blur: float, rng: np.random.Generator) -> np.ndarray:
-    noise = ndimage.gaussian_filter(rng.standard_normal(shape, np.float32), blur, truncate=2.5)
-    return noise / noise.std()
 
 
 def static(camera: Camera, rng: np.random.Generator) -> np.ndarray:
