@@ -26,6 +26,8 @@ def interval(values: np.ndarray) -> tuple[float, float] | None:
     deviations *= np.sqrt(count / (count - 1)) * special.stdtrit(count - 1, 0.975) / 1.96
     if seeds > 1:
         seed_error = values.mean(1).std(ddof=1) / np.sqrt(seeds)
-        deviations += seed_error * rng.standard_t(seeds - 1, _RESAMPLES)
+        # Even quantiles, not draws: with few seeds the tails are too heavy to sample well.
+        quantiles = (np.arange(_RESAMPLES) + 0.5) / _RESAMPLES
+        deviations += seed_error * special.stdtrit(seeds - 1, quantiles)
     low, high = values.mean() + np.percentile(deviations, (2.5, 97.5))
     return float(low), float(high)

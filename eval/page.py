@@ -37,4 +37,4 @@ def write_page(path: Path, title: str, parts: Iterable[str]) -> None:
         '<meta name="viewport" content="width=device-width, initial-scale=1">'
     )
     lines = [head, tag("title", title), f"<style>{_STYLE}</style>", tag("h1", title), *parts]
-    path.write_text("\n".join([*lines, "</html>\n"]), encoding="utf-8")
+    path.write_text("\n".join([*lines, "</html>\n"]), encoding="utf-8", errors="replace")

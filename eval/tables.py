@@ -26,7 +26,7 @@ class Table:
         return f'<div class="wide"><table>{line("th", self.titles)}\n{body}</table></div>'
 
     def write_csv(self, path: Path) -> None:
-        with path.open("w", newline="", encoding="utf-8") as file:
+        with path.open("w", newline="", encoding="utf-8", errors="replace") as file:
             csv.writer(file).writerows(map(_inert, row) for row in (self.titles, *self.rows))
 
 

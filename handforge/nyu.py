@@ -1,7 +1,6 @@
 """Reads the NYU Hand Pose Dataset as downloaded: the zip, or its folder at any level."""
 
 import csv
-import io
 import json
 import os
 import threading
@@ -11,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import cached_property
 from pathlib import Path, PurePosixPath
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 
@@ -56,8 +55,8 @@ class _Folder:
         with os.scandir(self.path / folder) as entries:
             yield from (entry.name for entry in entries)
 
-    def read(self, member: PurePosixPath) -> bytes:
-        return (self.path / member).read_bytes()
+    def open(self, member: PurePosixPath) -> IO[bytes]:
+        return (self.path / member).open("rb")
 
 
 class _Zip:
@@ -73,9 +72,10 @@ class _Zip:
         parts = (name.rpartition("/") for name in self._archive.namelist())
         return (name for parent, _, name in parts if parent == wanted)
 
-    def read(self, member: PurePosixPath) -> bytes:
-        with self._lock:
-            return self._archive.read(str(member))
+    @contextmanager
+    def open(self, member: PurePosixPath) -> Iterator[IO[bytes]]:
+        with self._lock, self._archive.open(str(member)) as file:
+            yield file
 
 
 class NyuSplit:
@@ -89,8 +89,8 @@ class NyuSplit:
         self.settings: dict[str, Any] = {}
         self.left: list[int] = []
         if self.synthetic:
-            with self._reading(SYNTHETIC_FILE):
-                marker = json.loads(store.read(folder / SYNTHETIC_FILE))
+            with self._reading(SYNTHETIC_FILE) as file:
+                marker = json.load(file)
                 self.camera = Camera(**marker["camera"])
                 self.settings = dict(marker.get("settings", {}))
                 self.left = [int(index) for index in marker.get("left", [])]
@@ -99,9 +99,8 @@ class NyuSplit:
     def _markers(self) -> np.ndarray:
         from scipy.io import loadmat
 
-        with self._reading(LABEL_FILE):
-            data = io.BytesIO(self._store.read(self._folder / LABEL_FILE))
-            markers = loadmat(data, variable_names=["joint_uvd"])["joint_uvd"]
+        with self._reading(LABEL_FILE) as file:
+            markers = loadmat(file, variable_names=["joint_uvd"])["joint_uvd"]
             if markers.ndim != 4 or markers.shape[2:] != (len(MARKER_NAMES), 3):
                 raise ValueError(f"joint_uvd is {markers.shape}, not (cameras, frames, 36, 3)")
             if markers.dtype.kind not in "uif" or not markers.size:
@@ -131,8 +130,8 @@ class NyuSplit:
     def depth(self, index: int, view: int = 1) -> np.ndarray:
         """The frame (H, W) in mm, 0 for no reading."""
         name = depth_name(view, index)
-        with self._reading(name):
-            data = self._store.read(self._folder / name)
+        with self._reading(name) as file:
+            data = file.read()
         return read_depth(data, name=str(self.path / name))
 
     def test_index(self) -> np.ndarray | None:
@@ -172,9 +171,10 @@ class NyuSplit:
             )
 
     @contextmanager
-    def _reading(self, name: str) -> Iterator[None]:
+    def _reading(self, name: str) -> Iterator[IO[bytes]]:
         try:
-            yield
+            with self._store.open(self._folder / name) as file:
+                yield file
         # SciPy's reader fails on a damaged file with errors of many unrelated types.
         except Exception as error:
             raise HandforgeError(

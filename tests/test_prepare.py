@@ -6,13 +6,16 @@ import h5py
 import numpy as np
 import pytest
 from frames_kit import paint, paper_denormalize, write_nyu_split
-from scipy.io import loadmat
+from PIL import Image
+from scipy.io import loadmat, savemat
 
 from handforge import crop, nyu
 from handforge.camera import NYU
 from handforge.dataset import Dataset
+from handforge.depth_files import pack_nyu
 from handforge.errors import HandforgeError
 from handforge.joints import SCORED_MARKERS
+from synth.render import Render
 from train.prepare import Prepare
 
 
@@ -159,3 +162,19 @@ def test_the_command(command, test_folder, tmp_path):
     counts = json.loads(command("train.prepare", *flags).stdout)["splits"]
     assert counts == {"test": {"frames": 4, "no_hand": 0}}
     assert "--overwrite" in command("train.prepare", *flags, ok=False).stderr
+
+
+def test_detected_centres_ignore_the_labels_and_keep_empty_frames(tmp_path):
+    folder = tmp_path / "nyu"
+    Render(n=1, test=12, format="nyu", out=folder, seed=4).run()
+    Image.fromarray(pack_nyu(np.zeros((480, 640)))).save(folder / "test" / nyu.depth_name(1, 5))
+    labelled = prepare(folder, tmp_path / "a.h5", split="test")
+    markers = loadmat(folder / "test" / nyu.LABEL_FILE)["joint_uvd"]
+    savemat(folder / "test" / nyu.LABEL_FILE, {"joint_uvd": markers + 100})
+    file = prepare(folder, tmp_path / "a.h5", Prepare.center, split="test")
+    found = file["found/test"]
+    assert len(found) == 12 and not found[5] and found.sum() >= 9
+    detected, true = (
+        NYU.to_xyz(crop.center_uvd(f["center/test"][found])) for f in (file, labelled)
+    )
+    assert np.median(np.linalg.norm(detected - true, axis=1)) < 30

@@ -16,7 +16,7 @@ from handforge.errors import HandforgeError
 if TYPE_CHECKING:
     from handforge.labelled import LabelledFrames
 
-DEFAULT_CENTER = "label"
+DEFAULT_CENTER = "detect"
 
 
 @dataclass
