@@ -84,7 +84,7 @@ class FrameSource:
     def _colour(self, scenes: Scenes, grid: Grid) -> dict[str, np.ndarray]:
         if self.painter is None:
             return {}
-        from synth.colour.painter import hand_masks
+        from synth.colour.staging import hand_masks
 
         rgb = self.painter.paint(scenes, self.crop_views(grid.center))
         # The mask is read at the very pixels that the depth is.

@@ -36,23 +36,22 @@ class Pixels(NamedTuple):
 
 
 class Lighting(NamedTuple):
-    """One scene's light. Directions point at it, in camera space, and colours are linear RGB."""
+    """One scene's light. The direction points at it, in camera space, and colours are linear RGB."""
 
     key_direction: np.ndarray
     key: np.ndarray  # the brightness of a white surface that faces this light alone
     key_width_deg: float
-    sky_direction: np.ndarray  # the sky is brightest here, and darkest opposite
-    sky: np.ndarray  # its mean brightness
+    sky: np.ndarray  # the same under the even light from all around
     bounce: np.ndarray  # the colour that surfaces pass on to each other
     roughness: float
 
 
 class Light(NamedTuple):
-    """The light at each pixel's centre. A surface looks like albedo * diffuse + gloss."""
+    """The light at each pixel's centre. A surface shows albedo * diffuse + reflectance * gloss."""
 
     depth: np.ndarray  # as in Pixels
     diffuse: np.ndarray  # (N, H, W, 3) float32
-    gloss: np.ndarray  # (N, H, W, 3) float32, as a mirror with the scene's roughness shows it
+    gloss: np.ndarray  # (N, H, W, 3) float32, the key's highlight on a rough mirror
 
 
 class Backend(Protocol):

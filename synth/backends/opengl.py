@@ -17,8 +17,8 @@ _TO_OPENGL = np.array([1, 1, -1], np.float32)  # its camera looks along -z
 _KEY_LIGHTS = 3  # spread over the key's width; pyrender takes four lights, and one is the sky's
 _SHADOW_PX, _SHADOW_REACH_MM, _SHADOW_DEPTH_MM = 256, 220.0, 3000.0
 _SHADOW_BIAS_MM = 3.0
-_SKY_DIRECTED = 0.8  # the sky is a light of this strength, and ambient light for the rest
-_SKY_AMBIENT = 0.55
+# Ambient light casts no shadow, so a part of the sky's comes from above the camera.
+_SKY_DIRECTED, _SKY_AMBIENT = 0.5, 0.6
 _HEADROOM = 1.5  # pyrender's 8 bits end at 1
 _REFLECTANCE = 0.04  # of pyrender's non-metals
 
@@ -71,9 +71,7 @@ class Pyrender:
             picture, light.depth[i, :height, :width] = self._offscreen.render(scene, flags)
             key, sky, gloss = np.split(linear[picture], 3, -1)
             light.diffuse[i, :height, :width] = (key - gloss) * lighting.key + sky * lighting.sky
-            light.gloss[i, :height, :width] = (
-                gloss * lighting.key / _REFLECTANCE + sky * lighting.sky
-            )
+            light.gloss[i, :height, :width] = gloss * lighting.key / _REFLECTANCE
         return light
 
     def _scene(self, scenes: Scenes, views: Views, i: int, material: Any = None) -> Any:
@@ -95,7 +93,7 @@ class Pyrender:
         turns = np.arange(_KEY_LIGHTS) * 2 * np.pi / _KEY_LIGHTS
         keys = [axes @ (spread * math.cos(turn), spread * math.sin(turn), 1) for turn in turns]
         sources = [(key, (1.0, 0.0, 1.0), 1 / _KEY_LIGHTS) for key in keys]
-        sources.append((lighting.sky_direction * _TO_OPENGL, (0.0, 1.0, 0.0), _SKY_DIRECTED))
+        sources.append((np.array([0.0, 0.6, 0.8]), (0.0, 1.0, 0.0), _SKY_DIRECTED))
         for light, (direction, channels, strength) in zip(self._lights, sources, strict=True):
             light.color, light.intensity = np.array(channels), strength * np.pi / _HEADROOM
             scene.add(light, pose=_looking_from(direction, target))

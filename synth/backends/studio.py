@@ -11,8 +11,7 @@ from synth.backends.bpy_module import silenced, start_bpy
 
 _GPU_KINDS = ("CUDA", "HIP", "METAL", "ONEAPI")
 _TO_BLENDER = np.array([1, 1, -1], np.float32)  # its camera looks along -z
-_SKY_CONTRAST = 0.8
-_GLOSS_SHARE = 0.1
+_GLOSS_SHARE = 0.001  # its pass is divided by this; any more would take rays from the diffuse light
 # Blender 5 spells these out.
 _PASS_NAMES = {
     "DiffDir": "Diffuse Direct",
@@ -34,7 +33,7 @@ class Studio:
         render.use_persistent_data = True
         render.threads_mode, render.threads = "FIXED", 1  # there is a process for each core
         render.use_compositing = render.use_sequencer = False
-        render.resolution_percentage = 100
+        render.resolution_percentage, render.film_transparent = 100, True
         cycles.samples, cycles.max_bounces = 1, 0
         cycles.use_denoising = cycles.use_adaptive_sampling = cycles.use_light_tree = False
         # Every ray passes through its pixel's centre: filtered depth floats between surfaces.
@@ -109,12 +108,10 @@ class LitStudio(Studio):
         self._sun.data.energy = math.pi
         scene.world = self.bpy.data.worlds.new("handforge")
         scene.world.cycles.sampling_method = "NONE"  # so every shadow ray goes to the sun
+        scene.world.cycles_visibility.glossy = False
+        self._sun.data.cycles.use_multiple_importance_sampling = False
         nodes = _Nodes(scene.world, "ShaderNodeOutputWorld")
-        self._towards_sky = nodes.add("VectorMath", nodes.add("TexCoord").outputs["Generated"])
-        self._towards_sky.operation = "DOT_PRODUCT"
-        strength = nodes.add("Math", self._towards_sky.outputs["Value"])
-        strength.inputs[1].default_value = 1
-        self._sky = nodes.add("Background", None, strength.outputs[0])
+        self._sky = nodes.add("Background")
         nodes.show(self._sky)
 
     def _surface(self, nodes: "_Nodes") -> None:
@@ -131,8 +128,6 @@ class LitStudio(Studio):
         self._sun.rotation_quaternion = towards_key.to_track_quat("Z", "Y")
         self._sun.data.color = lighting.key
         self._sun.data.angle = math.radians(lighting.key_width_deg)
-        towards_sky = lighting.sky_direction * _TO_BLENDER * _SKY_CONTRAST
-        self._towards_sky.inputs[1].default_value = towards_sky
         self._sky.inputs["Color"].default_value = (*lighting.sky, 1)
         self._matte.inputs["Color"].default_value = (*lighting.bounce, 1)
         self._glossy.inputs["Roughness"].default_value = lighting.roughness
@@ -151,8 +146,7 @@ class _Nodes:
     def add(self, kind: str, *sources: Any) -> Any:
         node = self._tree.nodes.new(f"ShaderNode{kind}")
         for source, socket in zip(sources, node.inputs, strict=False):
-            if source is not None:
-                self._tree.links.new(source, socket)
+            self._tree.links.new(source, socket)
         return node
 
     def show(self, node: Any) -> None:

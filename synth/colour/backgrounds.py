@@ -13,6 +13,9 @@ from synth.colour.settings import Colour
 
 Size = tuple[int, int]  # width, height
 _LINEAR = ((np.arange(256) / 255) ** GAMMA).astype(np.float32)
+_TINT_AXES = np.array(
+    [(0.09, 0, -0.13), (0.02, -0.02, 0.005)]
+)  # mostly warm or cool, as things are
 _PANORAMA_CELLS = 4  # a side; within a cell, the view is taken to be linear
 
 
@@ -71,9 +74,10 @@ def _view(rng: np.random.Generator, panorama: Image.Image, size: Size) -> Image.
 def _clutter(rng: np.random.Generator, size: Size, things: int) -> Image.Image:
     """An unevenly lit wall behind boxes, rods and discs, the large ones first, as in a room."""
     side = 2 * max(size)
-    greys, tints = rng.uniform(25, 235, (things + 1, 1)), rng.standard_t(3, (things + 1, 3))
+    greys = rng.uniform(25, 235, (things + 1, 1))
+    tints = (rng.standard_t(3, (things + 1, 2)) + np.array([0.4, 0])) @ _TINT_AXES
     greys[0] = rng.uniform(90, 235)
-    colours = [tuple(colour) for colour in (greys * np.exp(0.08 * tints)).clip(0, 255).astype(int)]
+    colours = [tuple(colour) for colour in (greys * np.exp(tints)).clip(0, 255).astype(int)]
     picture = Image.new("RGB", (side, side), colours[0])
     pen, lean = ImageDraw.Draw(picture), rng.normal(0, 0.12, 2)
     halves = side * 0.3 * np.sort(rng.random(things))[::-1, None] ** 2 + 2

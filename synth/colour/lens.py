@@ -3,7 +3,6 @@
 import math
 
 import numpy as np
-from scipy.ndimage import convolve, gaussian_filter
 
 from synth.backends import Lighting
 from synth.colour.looks import GAMMA, LUMA
@@ -13,7 +12,20 @@ _KNEE = 0.6  # brighter values are squeezed, as a camera's tone curve does
 
 
 def blurred(picture: np.ndarray, width_px: float) -> np.ndarray:
-    return gaussian_filter(picture, (width_px, width_px, 0), mode="nearest", truncate=2.5)
+    """`picture` (H, W, 3) under a Gaussian of this standard deviation."""
+    reach = round(2.5 * width_px)
+    bell = np.exp(-0.5 * (np.arange(-reach, reach + 1) / max(width_px, 0.1)) ** 2)
+    return _convolved(_convolved(picture, bell[None] / bell.sum()), bell[:, None] / bell.sum())
+
+
+def _convolved(picture: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """As a sum of shifted copies, which for a few taps is several times faster than SciPy."""
+    (height, width, _), (up, aside) = picture.shape, np.array(weights.shape) // 2
+    padded = np.pad(picture, ((up, up), (aside, aside), (0, 0)), "edge")
+    result = np.zeros_like(picture)
+    for y, x in np.argwhere(weights):
+        result += padded[y : y + height, x : x + width] * np.float32(weights[y, x])
+    return result
 
 
 def photograph(
@@ -23,13 +35,13 @@ def photograph(
     picture = blurred(radiance, rng.uniform(*settings.blur_px))
     streak = _streak(rng.uniform(*settings.motion_blur_px), rng.uniform(0, math.pi))
     if rng.random() < settings.motion_blur_share:
-        picture = convolve(picture, streak[..., None], mode="nearest")
+        picture = _convolved(picture, streak)
 
     gains = (lighting.key + lighting.sky) ** -rng.uniform(*settings.white_balance)
     gains *= 2 ** rng.uniform(*settings.exposure_stops) * rng.uniform(0.97, 1.03, 3)
     saturation = rng.uniform(*settings.saturation)
     mixing = gains[:, None] * (saturation * np.eye(3) + (1 - saturation) * LUMA[:, None])
-    picture = np.einsum("yxi,ij->yxj", picture, mixing.astype(np.float32), optimize=True).clip(0)
+    picture = (picture @ mixing.astype(np.float32)).clip(0)
     excess = (picture - _KNEE).clip(0)
     picture += (1 - _KNEE) * np.tanh(excess / (1 - _KNEE)) - excess
 

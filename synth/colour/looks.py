@@ -16,9 +16,9 @@ GAMMA = 2.2
 LUMA = np.array([0.2126, 0.7152, 0.0722])
 _SKIN_TONES = np.array(
     [
-        (226, 192, 176),
-        (214, 172, 148),
-        (196, 150, 122),
+        (220, 184, 162),
+        (210, 168, 140),
+        (194, 148, 118),
         (168, 122, 92),
         (134, 92, 68),
         (98, 66, 50),
@@ -53,7 +53,6 @@ def draw_lighting(rng: np.random.Generator, settings: Colour, skin: Skin) -> Lig
         key_direction=key,
         key=share * _glow(rng, settings.light_kelvin),
         key_width_deg=rng.uniform(*settings.light_width_deg),
-        sky_direction=_direction(rng.uniform(-90, 90), rng.uniform(0, 80)),
         sky=(1 - share) * _glow(rng, settings.sky_kelvin),
         bounce=skin.covers[0],
         roughness=rng.uniform(*settings.skin_roughness),
@@ -66,9 +65,9 @@ def draw_skin(rng: np.random.Generator, settings: Colour) -> Skin:
     undertone = np.array([1 + ruddy, 1, 1 - sallow + ruddy])
     back = _skin_colour(tone) * undertone
     # Palms and nail beds hold little melanin, however dark the rest is.
-    palm = _skin_colour(tone * rng.uniform(0.45, 0.7)) * undertone * (1.03, 0.98, 1.02)
-    nail = _skin_colour(tone * 0.45) * undertone * (1.02, 0.92, 1.08)
-    edge = _skin_colour(tone * 0.25) * (1.0, 1.15, 1.15)
+    palm = _skin_colour(tone * rng.uniform(0.45, 0.7)) * undertone * (1.02, 0.99, 1.0)
+    nail = _skin_colour(tone * 0.62) * undertone * (1.05, 0.95, 1.1)
+    edge = _skin_colour(tone * 0.45) * (1.0, 1.15, 1.15)
     if rng.random() < settings.painted_nails_share:
         nail = edge = _dye(rng.normal(0.97, 0.1), rng.uniform(0.4, 0.95), rng.uniform(0.2, 0.85))
     tints = [
@@ -96,7 +95,8 @@ def draw_cloth(rng: np.random.Generator, settings: Colour, skin: Skin) -> Cloth:
     shirt = [PART_NAMES.index(name) for name in ("sleeve", "upper_arm", "torso")]
     for values in cloth:
         values[shirt] = values[shirt[0]]
-    colours[PART_NAMES.index("head")] = skin.back
+    hair = np.array([0.3, 0.2, 0.12]) * rng.uniform(0.2, 1) ** 3
+    colours[PART_NAMES.index("head")] = skin.back, hair
     return cloth
 
 

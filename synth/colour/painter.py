@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from synth.backends import Lighting, LitBackend, Views
-from synth.backends.raster import project, visible_faces
+from synth.colour import staging
 from synth.colour.backgrounds import Backgrounds
 from synth.colour.lens import photograph
 from synth.colour.looks import LUMA, Skin, draw_cloth, draw_lighting, draw_skin, patterns
@@ -13,12 +13,10 @@ from synth.colour.settings import Colour
 from synth.colour.skin import skin_map
 from synth.colour.surfaces import shade, smoothed
 from synth.rig import Rig
-from synth.scenes import PART_NAMES, Scenes
+from synth.scenes import Scenes
 
 _SKIN, _LIGHT, _CLOTH, _PROPS, _BACKGROUND, _CAMERA = range(6)
-_HAND, _FOREARM = PART_NAMES.index("hand"), PART_NAMES.index("forearm")
-_ARM = [PART_NAMES.index(name) for name in ("hand", "forearm", "sleeve", "upper_arm")]
-_BODY = [PART_NAMES.index(name) for name in ("torso", "head")]
+_HEAD_ROWS = staging.prop_rows("head")
 _EVERYTHING_MM = 20_000.0
 
 
@@ -45,17 +43,9 @@ class Painter:
         return draw_lighting(self._rng(frame, _LIGHT), self._settings, self.skin(frame))
 
     def staged(self, scenes: Scenes, views: Views) -> Scenes:
-        """The scenes without the props beyond `views.far_mm`, which would hide the background."""
-        vertices, vertex_parts = scenes.vertices.copy(), np.zeros(scenes.vertices.shape[1], int)
-        vertex_parts[scenes.faces] = scenes.parts[:, None]
-        for i, frame in enumerate(scenes.frames):
-            _, owners, nearness = _visible(scenes, i, views.intrinsics[i], views.size[i])
-            shown = np.zeros(len(PART_NAMES), bool)
-            shown[_ARM] = shown[scenes.parts[owners[nearness > 1 / views.far_mm[i]]]] = True
-            far_body = self._rng(frame, _PROPS).random() < self._settings.far_body_share
-            shown[_BODY] = far_body or shown[_BODY].any()
-            vertices[i, ~shown[vertex_parts]] = 0
-        return scenes._replace(vertices=vertices)
+        """The scenes with the props that their colour pictures show."""
+        draws = np.array([self._rng(frame, _PROPS).random() for frame in scenes.frames])
+        return staging.staged(scenes, views, draws < self._settings.far_body_share)
 
     def paint(
         self, scenes: Scenes, views: Views, lightings: list[Lighting] | None = None
@@ -85,10 +75,10 @@ class Painter:
     ) -> np.ndarray:
         frame, (height, width) = scenes.frames[i], depth.shape
         doubled = views.intrinsics[i] * 2 + (0, 0, 1, 1)
-        screen, owners, _ = _visible(scenes, i, doubled, views.size[i] * 2 + 1)
+        screen, owners, _ = staging.visible(scenes, i, doubled, views.size[i] * 2 + 1)
         # The camera meters on the hand, as whoever takes a picture of one does.
         centres = owners[1::2, 1::2]
-        on_hand = light[(centres >= 0) & (scenes.parts[centres] == _HAND), :3]
+        on_hand = light[(centres >= 0) & (scenes.parts[centres] == staging.HAND), :3]
         light /= max(np.quantile(on_hand @ LUMA, 0.75), 0.25) if len(on_hand) else 1
 
         skin = self.skin(frame)
@@ -96,28 +86,16 @@ class Painter:
         backdrop = self._backgrounds.draw(self._rng(frame, _BACKGROUND), (width, height))
         if self._texels is None:  # a profile may leave out some of the rig's faces
             self._texels = skin_map(
-                self._rig._replace(faces=scenes.faces[scenes.parts <= _FOREARM])
+                self._rig._replace(faces=scenes.faces[scenes.parts <= staging.FOREARM])
             )
-        mesh = owners, screen, scenes.vertices[i], scenes.faces, scenes.parts
+        places = scenes.vertices[i].copy()
+        if (head := places[_HEAD_ROWS]).any():  # its face is drawn on a unit ball
+            head -= head.mean(0)
+            places[_HEAD_ROWS] = head / np.abs(head).max(0)
+        mesh = owners, screen, places, scenes.faces, scenes.parts
         picture, cover = shade(*mesh, self._texels, skin, cloth, patterns(), depth, light, backdrop)
         room_light = (lighting.key + lighting.sky).astype(np.float32)
         return picture + (1 - cover[..., None]) * backdrop * room_light
 
     def _rng(self, frame: int, purpose: int) -> np.random.Generator:
         return np.random.default_rng([purpose, int(frame), self._seed])
-
-
-def hand_masks(scenes: Scenes, views: Views) -> np.ndarray:
-    """Whether each pixel (N, H, W) shows the hand, which ends at the wrist."""
-    masks, on_hand = views.blank().astype(bool), np.append(scenes.parts == _HAND, False)
-    for i, (width, height) in enumerate(views.size):
-        _, owners, _ = _visible(scenes, i, views.intrinsics[i], views.size[i])
-        masks[i, :height, :width] = on_hand[owners]
-    return masks
-
-
-def _visible(
-    scenes: Scenes, i: int, intrinsics: np.ndarray, size: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    screen = project(scenes.vertices[i], intrinsics)
-    return screen, *visible_faces(screen, scenes.faces, scenes.left[i], *size)

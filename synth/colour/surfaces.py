@@ -4,18 +4,17 @@ Light changes slowly and may be smoothed, so it needs few samples. Creases, patt
 not come from those samples, so they stay sharp.
 """
 
-import math
-
 import numpy as np
 
+from synth.colour.albedo import cloth_albedo, head_albedo, skin_albedo
 from synth.colour.looks import Cloth, Skin
 from synth.compiled import inlined, kernel
 from synth.scenes import PART_NAMES
 
-_FOREARM, _WALL = PART_NAMES.index("forearm"), PART_NAMES.index("wall")
+_FOREARM, _HEAD, _WALL = (PART_NAMES.index(name) for name in ("forearm", "head", "wall"))
 _SAME_SURFACE_MM = 7.0
-_FOLD_DEPTH = 1.1
 _CLOTH_REFLECTANCE = 0.005
+_SKY_SHEEN = 0.4  # stands for the sky's reflection, which is too broad to show a highlight
 # Red light spreads furthest under the skin. Diffuse RGB, then gloss RGB.
 _SPREAD_PX = np.array([1.25, 1.05, 1.0, 1.0, 1.0, 1.0])
 _TAPS = np.arange(-2, 3)
@@ -54,7 +53,7 @@ def smoothed(depth: np.ndarray, light: np.ndarray) -> np.ndarray:
 def shade(
     owners: np.ndarray,
     screen: np.ndarray,
-    vertices: np.ndarray,
+    places: np.ndarray,
     faces: np.ndarray,
     parts: np.ndarray,
     texels: np.ndarray,
@@ -68,11 +67,12 @@ def shade(
     """The surfaces' colour (H, W, 3) times their cover (H, W) of each pixel, and that cover.
 
     `owners` (2H + 1, 2W + 1) are the faces seen at the pixels' centres, edges and corners, and
-    `screen` the vertices projected onto that grid. A wall wears `backdrop` (H, W, 3).
+    `screen` the vertices projected onto that grid. Patterns are laid over their `places` (V, 3),
+    and a wall wears `backdrop` (H, W, 3).
     """
     height, width = depth.shape
     picture, cover = np.zeros((height, width, 3), np.float32), np.zeros_like(depth)
-    albedo, lit = np.empty(3), np.empty(6)
+    at, albedo, lit = np.empty(3), np.empty(3), np.empty(6)
     for row in range(owners.shape[0]):
         for column in range(owners.shape[1]):
             face = owners[row, column]
@@ -84,15 +84,18 @@ def shade(
             left, right = max((column - 1) // 2, 0), min(column // 2, width - 1)
             reflectance = _CLOTH_REFLECTANCE
             if parts[face] <= _FOREARM:
-                reflectance = _skin_albedo(texels, face, second, third, skin, albedo)
+                reflectance = skin_albedo(texels, face, second, third, skin, albedo)
             elif parts[face] == _WALL:
                 for k in range(3):
                     albedo[k] = backdrop[top, left, k]
             else:
                 for k in range(3):
-                    albedo[k] = vertices[a, k] * (1 - second - third)
-                    albedo[k] += vertices[b, k] * second + vertices[c, k] * third
-                _cloth_albedo(albedo[0], albedo[1], albedo[2], cloth, parts[face], patterns, albedo)
+                    at[k] = places[a, k] * (1 - second - third)
+                    at[k] += places[b, k] * second + places[c, k] * third
+                if parts[face] == _HEAD:
+                    head_albedo(at, cloth, _HEAD, albedo)
+                else:
+                    cloth_albedo(at, cloth, parts[face], patterns, albedo)
             if not _gather(depth, light, z, top, bottom, left, right, lit):
                 y, x = min(bottom + 1, height - 1), min(right + 1, width - 1)
                 _gather(depth, light, z, max(top - 1, 0), y, max(left - 1, 0), x, lit)
@@ -101,7 +104,8 @@ def shade(
                 for x in range(left, right + 1):
                     cover[y, x] += share
                     for k in range(3):
-                        picture[y, x, k] += share * (albedo[k] * lit[k] + reflectance * lit[3 + k])
+                        sheen = reflectance * (lit[3 + k] + _SKY_SHEEN * lit[k])
+                        picture[y, x, k] += share * (albedo[k] * lit[k] + sheen)
     return picture, cover
 
 
@@ -144,57 +148,3 @@ def _gather(
     for k in range(6):
         lit[k] *= per_total
     return total > 0.01
-
-
-@inlined
-def _skin_albedo(
-    texels: np.ndarray, face: int, second: float, third: float, skin: Skin, albedo: np.ndarray
-) -> float:
-    """Fill `albedo` (3,) and return the reflectance."""
-    last = texels.shape[1] - 1
-    i, j = int(second * last + 0.5), int(third * last + 0.5)
-    for k in range(3):
-        colour, tint = skin.back[k], 1.0
-        for feature in range(3):
-            colour += (skin.covers[feature, k] - colour) * texels[face, i, j, feature] * (1 / 255)
-        for feature in range(5):
-            tint += skin.tints[feature, k] * texels[face, i, j, 3 + feature] * (1 / 255)
-        albedo[k] = colour * max(tint, 0.1)
-    return skin.reflectance * (1 + texels[face, i, j, 1] * (1 / 255))
-
-
-@inlined
-def _cloth_albedo(
-    x: float, y: float, z: float, cloth: Cloth, part: int, patterns: np.ndarray, albedo: np.ndarray
-) -> None:
-    mix = _tile(patterns, cloth.pattern[part], cloth.axes, part, 0, x, y, z)
-    folds = 1 + _FOLD_DEPTH * (
-        _tile(patterns, len(patterns) - 1, cloth.axes, part, 2, x, y, z) - 0.5
-    )
-    for k in range(3):
-        albedo[k] = (
-            cloth.colours[part, 0, k] * (1 - mix) + cloth.colours[part, 1, k] * mix
-        ) * folds
-
-
-@inlined
-def _tile(
-    patterns: np.ndarray,
-    tile: int,
-    axes: np.ndarray,
-    part: int,
-    first: int,
-    x: float,
-    y: float,
-    z: float,
-) -> float:
-    """A repeating tile's value at a point in space, along two of a part's axes."""
-    u = axes[part, first, 0] * x + axes[part, first, 1] * y + axes[part, first, 2] * z
-    v = axes[part, first + 1, 0] * x + axes[part, first + 1, 1] * y + axes[part, first + 1, 2] * z
-    i, j, wrap = math.floor(u), math.floor(v), patterns.shape[1] - 1
-    value = 0.0
-    for di in range(2):
-        for dj in range(2):
-            weight = abs(1 - di - (u - i)) * abs(1 - dj - (v - j))
-            value += weight * patterns[tile, (i + di) & wrap, (j + dj) & wrap]
-    return value

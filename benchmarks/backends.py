@@ -1,0 +1,174 @@
+"""Frames a second of each back end, for depth and colour, beside two plain loops."""
+
+import json
+import os
+import tempfile
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import get_args
+
+import numpy as np
+
+from handforge import crop
+from handforge.cli import main
+from handforge.dataset_writer import pack
+from handforge.parallel import ordered_map, usable_cores
+from synth.backends import BackendName, Views, needs_processes
+from synth.frames import FrameSource
+from synth.profile import load_profile
+from synth.scenes import PART_NAMES, Scenes
+
+Work = Callable[[np.ndarray], object]
+_SCENES, _FRAMES_PER_TASK = 192, 16
+
+
+@dataclass
+class Benchmark:
+    """Time each on all cores, without start-up, and print frames a second as JSON."""
+
+    seconds: float = 6.0
+    """For each of nine measurements."""
+
+    def run(self) -> None:
+        rates = {}
+        for name in get_args(BackendName):
+            for rgb in (False, True)[: 1 + (name != "raster")]:
+                key, work = f"{name} depth" + " and colour" * rgb, partial(_columns, name, rgb)
+                rates[key] = steady_rate(work, self.seconds, processes=needs_processes(name))
+        ours = rates["blender colour"] = steady_rate(_blender_colour, self.seconds)
+        plain = {
+            "plain blender loop": partial(_plain_blender_loop, False),
+            "plain blender loop, persistent data": partial(_plain_blender_loop, True),
+        }
+        rates |= {key: steady_rate(loop, self.seconds, workers=1) for key, loop in plain.items()}
+        rates["bare pyrender loop"] = bare_pyrender_rate(self.seconds)
+        result = {
+            "cores": usable_cores(),
+            "samples": load_profile().colour.samples,
+            "frames_per_second": {key: round(rate, 1) for key, rate in rates.items()},
+            "blender_colour_over": {key: round(ours / rates[key], 2) for key in plain},
+        }
+        print(json.dumps(result, indent=2))
+
+
+def bare_pyrender_rate(seconds: float = 5.0) -> float:
+    """Frames a second of stock pyrender's 128x128 depth loop on our hand, with a new mesh a frame.
+
+    Posing is left out, as are props, sensor, crop and writing.
+    """
+    return steady_rate(_bare_pyrender_loop, seconds, workers=1)
+
+
+def steady_rate(
+    make_work: Callable[[], Work],
+    seconds: float,
+    workers: int | None = None,
+    processes: bool = True,
+) -> float:
+    """Frames a second over `seconds`, from when every worker is warm."""
+    workers = workers or usable_cores()
+    starts = range(0, 10**9, _FRAMES_PER_TASK)
+    tasks = (np.arange(start, start + _FRAMES_PER_TASK) % _SCENES for start in starts)
+    first_starts: dict[tuple[int, int], float] = {}
+    spans = []
+    for worker, start, end in ordered_map(partial(_timed, make_work), tasks, workers, processes):
+        first_starts.setdefault(worker, start)
+        spans.append((start, end))
+        begin = max(first_starts.values())
+        # Later tasks began later, so all the work before `start` is known but a last task or so.
+        if len(first_starts) == workers and start > begin + seconds + 0.5:
+            break
+    starts_at, ends_at = np.array(spans).T
+    within = np.clip(ends_at, begin, begin + seconds) - np.clip(starts_at, begin, begin + seconds)
+    return float((within / (ends_at - starts_at)).sum() * _FRAMES_PER_TASK / seconds)
+
+
+def _timed(make_work: Callable[[], Work]) -> Callable[[np.ndarray], tuple]:
+    work = make_work()
+    work(np.arange(_FRAMES_PER_TASK))
+
+    def timed(frames: np.ndarray) -> tuple[tuple[int, int], float, float]:
+        start = time.monotonic()
+        work(frames)
+        return (os.getpid(), id(work)), start, time.monotonic()
+
+    return timed
+
+
+def _columns(backend: BackendName, rgb: bool) -> Work:
+    source = FrameSource(load_profile(), backend=backend, rgb=rgb)
+    return lambda frames: pack(source(frames))
+
+
+def _crops(source: FrameSource, frames: np.ndarray) -> tuple[Scenes, Views]:
+    scenes = source.sampler.sample(frames)
+    return scenes, source.crop_views(crop.label_center(source.camera.to_uvd(scenes.markers)))
+
+
+def _blender_colour() -> Work:
+    """Finished, compressed pictures: posing, light, skin, background and camera."""
+    source = FrameSource(load_profile(), backend="blender", rgb=True)
+    painter = source.painter
+    assert painter is not None
+    return lambda frames: pack({"rgb": painter.paint(*_crops(source, frames))})
+
+
+def _plain_blender_loop(persistent: bool) -> Work:
+    """The same meshes, lights, bounces and samples: a whole PNG a call, on all cores.
+
+    It has no textures, background, denoising or camera faults, and posing is left out.
+    """
+    from synth.backends.bpy_module import silenced
+    from synth.backends.studio import LitStudio
+
+    profile = load_profile()
+    source = FrameSource(profile, backend="blender", rgb=True)
+    assert source.painter is not None
+    scenes, views = _crops(source, np.arange(_SCENES))
+    scenes = source.painter.staged(scenes, views)
+    lightings = [source.painter.lighting(frame) for frame in scenes.frames]
+    studio, folder = LitStudio(), tempfile.TemporaryDirectory()
+    scene, layer = studio.scene, studio.scene.view_layers[0]
+    del scene["handforge"]
+    scene.render.threads_mode, scene.render.use_persistent_data = "AUTO", persistent
+    layer.use_pass_z = layer.use_pass_glossy_direct = False
+    layer.use_pass_diffuse_direct = layer.use_pass_diffuse_indirect = False
+
+    def work(frames: np.ndarray) -> None:
+        for i in frames:
+            studio.place(scenes.vertices[i], scenes.faces, False, 1.0)
+            studio.illuminate(lightings[i], profile.colour.samples, int(i))
+            studio.aim(views.intrinsics[i], (0, 0, crop.SIZE, crop.SIZE), 20_000.0)
+            scene.render.filepath = str(Path(folder.name) / f"{i}.png")
+            with silenced():
+                studio.bpy.ops.render.render(scene=scene.name, write_still=True)
+
+    return work
+
+
+def _bare_pyrender_loop() -> Work:
+    from synth.backends.opengl import start_pyrender
+
+    pyrender, source = start_pyrender(), FrameSource(load_profile())
+    scenes, views = _crops(source, np.arange(_SCENES))
+    faces = scenes.faces[scenes.parts <= PART_NAMES.index("forearm")]
+    metres = scenes.vertices[:, : faces.max() + 1] * np.array([1, 1, -1], np.float32) / 1000
+    renderer, scene = pyrender.OffscreenRenderer(crop.SIZE, crop.SIZE), pyrender.Scene()
+    camera = pyrender.IntrinsicsCamera(*views.intrinsics[0])
+    scene.add(camera)
+
+    def work(frames: np.ndarray) -> None:
+        for i in frames:
+            camera.fx, camera.fy, camera.cx, camera.cy = views.intrinsics[i]
+            node = scene.add(pyrender.Mesh([pyrender.Primitive(metres[i], indices=faces)]))
+            renderer.render(scene, pyrender.RenderFlags.DEPTH_ONLY)
+            scene.remove_node(node)
+
+    return work
+
+
+if __name__ == "__main__":
+    main(Benchmark)
