@@ -93,7 +93,7 @@ def papers_way(pose: Pose, seconds: float) -> float:
         batches = _papers_batches(files.enter_context(h5py.File(pose.synth[0])), 64)
         ends = []
 
-        def note_step(*_: Any) -> None:
+        def note_step(batch: int, logs: Any) -> None:
             ends.append(time.perf_counter())
             model.stop_training = ends[-1] - ends[0] > seconds
 

@@ -13,6 +13,7 @@ from eval.models import load_model
 from handforge.dataset import Dataset
 from handforge.errors import HandforgeError
 from handforge.model_io import PIXELS_PER_UNIT, output_to_label
+from train import exporting
 from train.backend import keras
 from train.export import Export
 from train.models import build_model
@@ -20,6 +21,7 @@ from train.plan import make_plan
 from train.pose import Pose
 from train.presets import PRESETS
 from train.prior import fit_autoencoder, fit_pca
+from train.prior_net import with_background_at_zero
 from train.refinement import cut_patches
 from train.trained import Trained
 
@@ -51,7 +53,11 @@ def loaded(run):
 
 
 @pytest.mark.parametrize("preset", PRESETS)
-def test_a_preset_trains_saves_loads_and_exports(preset, run_of, synthetic_file, crops):
+def test_a_preset_trains_saves_loads_and_exports(
+    preset, run_of, synthetic_file, crops, monkeypatch
+):
+    monkeypatch.setattr(exporting, "_CHECK_FRAMES", 8)
+    monkeypatch.setattr(exporting, "_CALIBRATION_FRAMES", 32)
     run = run_of(preset)
     report = json.loads((run / "run.json").read_text())
     assert report["scored_in"] == ("pixels" if preset == "oberweger" else "mm")
@@ -114,6 +120,18 @@ def test_the_pca_layer_does_not_move_in_training(run_of, synthetic_file, tmp_pat
     assert vectors @ vectors.T == pytest.approx(np.eye(30), abs=1e-5)
     # Augmentation moves the poses, so its presets have a prior of their own.
     assert np.abs(loaded(run_of("baseline")).get_weights()[-2] - vectors).max() > 0.1
+
+
+@pytest.mark.parametrize("preset", ["narrow", "refined"])
+def test_the_arrangement_for_int8_is_the_same_function_with_a_zero_background(
+    preset, run_of, crops
+):
+    model = loaded(run_of(preset))
+    model.get_layer("exact_conv2").bias.assign(np.full(12, 0.3))
+    arranged = with_background_at_zero(model)
+    assert np.array(arranged(crops)) == pytest.approx(np.array(model(crops)), abs=1e-4)
+    features = keras.Model(arranged.input, arranged.get_layer("dense0").input)
+    assert np.abs(features(np.ones_like(crops))).max() < 1e-6
 
 
 def test_an_autoencoder_holds_a_curved_family_of_poses_better_than_pca():

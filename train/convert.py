@@ -25,7 +25,7 @@ def to_litert(model: keras.Model) -> bytes:
 
 
 def to_litert_int8(model: keras.Model, calibration: np.ndarray) -> bytes:
-    """8-bit weights and activations, but for the layers that hold coordinates.
+    """8-bit weights and activations, but for the layers that are marked exact.
 
     The activations' ranges are measured on `calibration`, a batch of inputs.
     """
@@ -37,10 +37,12 @@ def to_litert_int8(model: keras.Model, calibration: np.ndarray) -> bytes:
     converter.optimizations = [tf.lite.Optimize.DEFAULT]
     converter.representative_dataset = samples
     # The debugger is TensorFlow's one public way to leave chosen operations in float.
-    options = tf.lite.experimental.QuantizationDebugOptions(denylisted_nodes=_float_tensors(model))
     with warnings.catch_warnings(action="ignore", category=UserWarning):
         debugger = tf.lite.experimental.QuantizationDebugger(
-            converter=converter, debug_dataset=samples, debug_options=options
+            converter=converter, debug_dataset=samples
+        )
+        debugger.options = tf.lite.experimental.QuantizationDebugOptions(
+            denylisted_nodes=_float_tensors(model, debugger.calibrated_model)
         )
         return debugger.get_nondebug_quantized_model()
 
@@ -68,11 +70,11 @@ def _converter(model: keras.Model) -> Any:
     )
 
 
-def _float_tensors(model: keras.Model) -> list[str]:
+def _float_tensors(model: keras.Model, converted: bytes) -> list[str]:
     """All but the results of the layers that can bear 8 bits. Tensors are named after layers."""
     from ai_edge_litert.interpreter import Interpreter
 
     rough = [layer.name for layer in model.layers[1:] if EXACT not in layer.name]
-    tensors = Interpreter(model_content=to_litert(model)).get_tensor_details()
+    tensors = Interpreter(model_content=converted).get_tensor_details()
     names = [tensor["name"] for tensor in tensors]
     return [n for n in names if EXACT in n or not any(f"/{layer}" in n for layer in rough)]

@@ -16,7 +16,7 @@ Format = Literal["float", "int8", "onnx"]
 class Export:
     """Write model.tflite, model.int8.tflite and model.onnx, with float32 input and output."""
 
-    model: tyro.conf.Positional[str]
+    model: Annotated[tyro.conf.Positional[str], tyro.conf.arg(metavar="RUN")]
     """A run's folder, a .keras file from one, or `pretrained`."""
     out: Path | None = None
     """The folder to write in. By default the run's."""

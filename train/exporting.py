@@ -38,12 +38,15 @@ def export(command: Export) -> dict[str, Any]:
         }
         check, calibration = np.split(_crops(command.calibrate, trained), [_CHECK_FRAMES])
         from train import convert
+        from train.prior_net import with_background_at_zero
 
         model = trained.load()
         expected = model.predict_on_batch(check)
         writers: dict[str, Callable[[Any], bytes]] = {
             "float": convert.to_litert,
-            "int8": lambda model: convert.to_litert_int8(model, calibration),
+            "int8": lambda model: convert.to_litert_int8(
+                with_background_at_zero(model), calibration
+            ),
             "onnx": convert.to_onnx,
         }
         for kind, path in scratch.items():

@@ -20,14 +20,19 @@ from train.presets import DEFAULT_PRESET, PRESETS, Preset, PriorNet, RefinementN
 from train.sources import FileSource, HeldOut, Source
 from train.trained import Trained
 
-_DEFAULT_EPOCHS = 100
-_FINE_TUNING_RATE = 0.1
+_DEFAULT_EPOCHS, _FEWEST_DEFAULT_STEPS = 100, 200
+_FINE_TUNING_RATE, _LARGEST_FINE_TUNING_BATCH = 0.1, 64
+# On fewer frames than this a trained model soon forgets more than it learns. It then keeps its
+# batch statistics, and its learning rate is cut once more.
+_FEW_FRAMES = 1000
+_FLAGS_THAT_MATTER = ("epochs", "steps", "minutes", "seed", "reuse", "mixed_precision")
 
 
 @dataclass(frozen=True)
 class Plan:
     preset: Preset
     init: Trained | None
+    freeze_norms: bool
     mix: Mix
     held_out: list[HeldOut]
     budget: Budget
@@ -46,9 +51,9 @@ def make_plan(pose: Pose, files: ExitStack, preset: Preset | None = None) -> Pla
     axes = preset.network.axes if isinstance(preset.network, PriorNet) else 3
     mix = Mix(list(sources.values()), preset.ranges, pose.seed, axes)
 
-    epochs = pose.epochs or (None if pose.minutes or pose.steps else _DEFAULT_EPOCHS)
-    epoch_steps = -(-epochs * mix.epoch_frames // mix.batch_size) if epochs else math.inf
-    budget = Budget(min(epoch_steps, pose.steps or math.inf), 60 * (pose.minutes or math.inf))
+    few_frames = init is not None and init.record.preset == name and mix.epoch_frames < _FEW_FRAMES
+    if few_frames and not pose.learning_rate:
+        preset = replace(preset, learning_rate=preset.learning_rate * _FINE_TUNING_RATE)
 
     record = init.record if init else seen.Record(name)
     opened = [f for source, _ in mix.parts if isinstance(source, FileSource) for f in source.files]
@@ -60,11 +65,20 @@ def make_plan(pose: Pose, files: ExitStack, preset: Preset | None = None) -> Pla
         "init": init.fingerprint() if init else None,
         "data": {kind: [file["fingerprint"] for file in data[kind]] for kind in data},
         "batch": {kind: count for kind, (_, count) in sources.items()},
-        "epochs": epochs,
-        **{k: getattr(pose, k) for k in ("steps", "minutes", "seed", "reuse", "mixed_precision")},
+        **{flag: getattr(pose, flag) for flag in _FLAGS_THAT_MATTER},
     }
     record = seen.Record(name, "mm" if axes == 3 else "pixels", marks)
-    return Plan(preset, init, mix, held_out, budget, record, data, settings)
+    return Plan(preset, init, few_frames, mix, held_out, _budget(pose, mix), record, data, settings)
+
+
+def _budget(pose: Pose, mix: Mix) -> Budget:
+    def steps_in(epochs: int) -> int:
+        return -(-epochs * mix.epoch_frames // mix.batch_size)
+
+    if not (pose.epochs or pose.steps or pose.minutes):
+        return Budget(max(steps_in(_DEFAULT_EPOCHS), _FEWEST_DEFAULT_STEPS))
+    steps = min(steps_in(pose.epochs) if pose.epochs else math.inf, pose.steps or math.inf)
+    return Budget(steps, 60 * (pose.minutes or math.inf))
 
 
 def _named_preset(name: str, init: Trained | None) -> Preset:
@@ -72,7 +86,11 @@ def _named_preset(name: str, init: Trained | None) -> Preset:
         raise HandforgeError(f"there is no model '{name}'. Choose from {', '.join(PRESETS)}.")
     preset = PRESETS[name]
     if init and init.record.preset == name:
-        return replace(preset, learning_rate=preset.learning_rate * _FINE_TUNING_RATE)
+        return replace(
+            preset,
+            learning_rate=preset.learning_rate * _FINE_TUNING_RATE,
+            batch_size=min(preset.batch_size, _LARGEST_FINE_TUNING_BATCH),
+        )
     if isinstance(preset.network, RefinementNet):
         if not init or init.record.scored_in != "mm":
             raise HandforgeError(f"'{name}' corrects a 3D model's joints. Give one with --init.")

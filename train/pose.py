@@ -44,7 +44,7 @@ class Pose(Data):
     """The run's folder."""
     model: str | None = None
     """voting (the default), voting_large, baseline, augmented, more_pca, deeper, narrow,
-    oberweger, autoencoder, or refined, which adds a second stage to the model of --init."""
+    oberweger, autoencoder, or refined (a second stage for the model of --init)."""
     init: str | None = None
     """Start from this run, or from `pretrained`, with its preset and a lower learning rate."""
     minutes: float | None = None
@@ -56,7 +56,7 @@ class Pose(Data):
     pause_after: float | None = None
     """Stop at a checkpoint after this many minutes. The same command goes on from there."""
     batch_size: int | None = None
-    """By default the preset's, as for the next four."""
+    """By default the preset's, like the four flags that follow."""
     learning_rate: float | None = None
     """The peak. The rate falls to 0 as the budget is used."""
     rotation_deg: float | None = None

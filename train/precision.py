@@ -5,7 +5,7 @@ from typing import Any
 from train.backend import keras
 from train.fused import ON_TENSORFLOW, FusedNorm
 
-# Layers that hold coordinates carry this in their names: 8 bits are too few for those.
+# In the names of the layers for which 8 bits are too few, such as those that hold coordinates.
 EXACT = "exact_"
 
 

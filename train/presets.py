@@ -67,7 +67,7 @@ _VOTING = Preset(
     VotingNet(stem=0, widths=(16, 32, 64, 96), blocks=(0, 1, 1, 1)),
     MODERN_RANGES,
     loss="distance",
-    learning_rate=4e-3,
+    learning_rate=7e-3,
     weight_decay=0.03,
     batch_size=32,
 )
@@ -76,7 +76,7 @@ PRESETS = {
     "voting_large": replace(
         _VOTING,
         network=VotingNet(stem=32, widths=(64, 96, 96, 128), blocks=(2, 2, 2, 1), cells=32),
-        learning_rate=3e-3,
+        learning_rate=4e-3,
         batch_size=256,
     ),
     "baseline": Preset(PriorNet(), Ranges()),

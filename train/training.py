@@ -22,8 +22,6 @@ from train.validation import validation_error
 ROUNDS = 10
 _LONGEST_ROUND_SECONDS = 60.0
 _SECONDS_BETWEEN_CHECKPOINTS = 45.0
-# Batch statistics from fewer frames than this are worse than those a model already has.
-_FEWEST_FRAMES_FOR_NORMS = 1000
 
 Watch = Callable[[dict[str, Any]], None]
 
@@ -52,8 +50,7 @@ class _Sitting:
         self.software = f"Keras {keras.__version__} on {keras.backend.backend()}"
         keras.utils.set_random_seed(pose.seed)
         self.model, self.prior_loss = self._starting_model()
-        freeze_norms = bool(plan.init) and plan.mix.epoch_frames < _FEWEST_FRAMES_FOR_NORMS
-        twin = training_twin(self.model, pose.mixed_precision, freeze_norms)
+        twin = training_twin(self.model, pose.mixed_precision, plan.freeze_norms)
         self.stepper = make_stepper(twin, plan.preset)
         self.progress: Progress = folder.restore(self.stepper.variables)
 
