@@ -58,7 +58,7 @@ class Estimator:
         self._sized_camera = intrinsics if isinstance(intrinsics, Camera) else None
         self._intrinsics = None if intrinsics is None else _checked(intrinsics)
         self._locator = Locator()
-        self._model = _pose_model(model)
+        self._model = pose_model(model)
         self._last: Detection | None = None
 
     def __call__(self, depth: np.ndarray) -> Hand | None:
@@ -135,7 +135,7 @@ def _checked(intrinsics: Sequence[float] | Camera) -> tuple[float, float, float,
     return fx, fy, cx, cy
 
 
-def _pose_model(path: Path | str) -> LiteModel:
+def pose_model(path: Path | str) -> LiteModel:
     model = LiteModel(PRETRAINED_POSE if str(path) == "pretrained" else path)
     if (model.input_shape, model.output_shape) != ((crop.SIZE, crop.SIZE, 1), (JOINTS * 3,)):
         raise HandforgeError(

@@ -13,7 +13,7 @@ import numpy as np
 from handforge import crop
 from handforge.camera import Camera
 from handforge.errors import HandforgeError
-from handforge.locate_views import NEAREST_MM, VIEW_SIZE, candidates, view_at
+from handforge.locate_views import NEAREST_MM, candidates, view_at
 from handforge.paths import ASSETS
 from handforge.runtime import LiteModel
 
@@ -52,8 +52,9 @@ class Locator:
     ) -> None:
         self._network = LiteModel(model)
         self._least_confidence = least_confidence
+        self._view_size = self._network.input_shape[0]
         shapes = self._network.input_shape, self._network.output_shape
-        if shapes != ((VIEW_SIZE, VIEW_SIZE, 1), (OUTPUTS,)):
+        if shapes != ((self._view_size, self._view_size, 1), (OUTPUTS,)):
             raise HandforgeError(f"{model} is no hand locator. Make one with train.locator.")
 
     def locate(
@@ -85,7 +86,7 @@ class Locator:
     ) -> Detection | None:
         """Step from a point to the centre of the hand beside it, and judge that place."""
         for _ in range(_MOST_STEPS):
-            view = view_at(depth_mm, point, *focal)
+            view = view_at(depth_mm, point, *focal, self._view_size)
             output = self._network(view[None])[0]
             if _probability(output[HAND]) < _WORTH_FOLLOWING:
                 return None
@@ -95,7 +96,7 @@ class Locator:
             if math.hypot(*output[OFFSET]) * OFFSET_UNIT_MM < _SETTLED_MM:
                 break
         # A mirrored view is a second opinion: its errors differ, and the mean favours no side.
-        view = view_at(depth_mm, point, *focal)
+        view = view_at(depth_mm, point, *focal, self._view_size)
         mirrored = self._network(view[None, :, ::-1])[0] * (1, -1, -1, 1, 1)
         rest = mirrored[OFFSET] * OFFSET_UNIT_MM / 2
         hand, left = (output[:2] + mirrored[:2]) / 2

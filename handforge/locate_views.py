@@ -11,16 +11,17 @@ _kernel = numba.njit(cache=True, nogil=True, error_model="numpy")
 NEAREST_MM, FARTHEST_MM = 150.0, 2000.0
 MOST_CANDIDATES = 24
 
-VIEW_SIZE = 48
-VIEW_PIXEL_MM = 8.0
+VIEW_WIDTH_MM = 384.0
 VIEW_REACH_MM = 180.0
 # A view's levels rise with nearness from EMPTY to 255. What the frame does not show is 0.
 EMPTY_LEVEL = 32
 
 _NOTHING = np.float32(1e6)
 _CELLS_PER_RADIAN = 80
+_EVERY_OTHER_MM, _EVERY_FOURTH_MM = 1450.0, 800.0
 _RING_MM = 105.0  # clears a palm
-_RING = np.array([(np.cos(turn), np.sin(turn)) for turn in np.arange(8) * np.pi / 8], np.float32)
+_TURNS = np.array([0, 2, 4, 6, 1, 3, 5, 7]) * np.pi / 8  # the first four span the half circle
+_COS, _SIN = np.cos(_TURNS), np.sin(_TURNS)
 _CLEARANCE_MM = 45.0  # a surface this far behind counts as free space
 _OCCLUDER_MM = 200.0  # and so does one this far in front
 _SURFACE_MM = 35.0
@@ -31,17 +32,17 @@ _BULK_MM = 70.0
 
 
 @_kernel
-def view_at(depth_mm: np.ndarray, point: np.ndarray, fx: float, fy: float) -> np.ndarray:
-    """The (48, 48) uint8 picture around a point, at one physical scale on every camera."""
+def view_at(depth_mm: np.ndarray, point: np.ndarray, fx: float, fy: float, size: int) -> np.ndarray:
+    """The (size, size) uint8 picture around a point, at one physical scale on every camera."""
     height, width = depth_mm.shape
-    view = np.zeros((VIEW_SIZE, VIEW_SIZE), np.uint8)
-    steps = (np.arange(VIEW_SIZE) - (VIEW_SIZE - 1) / 2) * (VIEW_PIXEL_MM / point[2])
+    view = np.zeros((size, size), np.uint8)
+    steps = (np.arange(size) - (size - 1) / 2) * (VIEW_WIDTH_MM / size / point[2])
     columns = np.floor(point[0] + steps * fx + 0.5)
     far, gain = point[2] + VIEW_REACH_MM, (255 - EMPTY_LEVEL) / (2 * VIEW_REACH_MM)
-    for r in range(VIEW_SIZE):
+    for r in range(size):
         row = np.floor(point[1] + steps[r] * fy + 0.5)
         if 0 <= row < height:
-            for c in range(VIEW_SIZE):
+            for c in range(size):
                 if 0 <= columns[c] < width:
                     z = depth_mm[np.uint32(row), np.uint32(columns[c])]
                     nearness = (far - z) * gain + 0.5 if 0 < z < far else 0.0
@@ -82,17 +83,19 @@ def _prominent_cells(cells: np.ndarray, focal: tuple[float, float]) -> tuple[np.
             z = cells[row, column]
             if not NEAREST_MM < z < FARTHEST_MM:
                 continue
-            across, down = np.float32(_RING_MM * focal[0] / z), np.float32(_RING_MM * focal[1] / z)
+            # Cells lie closer together on a near surface than is needed.
+            if (z < _EVERY_OTHER_MM and (row + column) & 1) or (z < _EVERY_FOURTH_MM and row & 1):
+                continue
+            across, down = _RING_MM * focal[0] / z, _RING_MM * focal[1] / z
             prominence = 0.0
-            for turn in range(len(_RING)):
+            for turn in range(len(_TURNS)):
                 # Most cells lie on a wall or a body, and show it in the first few directions.
-                if turn == len(_RING) // 2 and prominence < _LEAST_PROMINENCE:
+                if turn == len(_TURNS) // 2 and prominence < _LEAST_PROMINENCE:
                     break
-                cos, sin = _RING[2 * turn % len(_RING) + 2 * turn // len(_RING)]
-                du, dv = int(cos * across), int(sin * down)
+                du, dv = int(_COS[turn] * across), int(_SIN[turn] * down)
                 one = _freedom(cells, column + du, row + dv, z)
                 prominence += min(one, _freedom(cells, column - du, row - dv, z))
-            prominence /= len(_RING)
+            prominence /= len(_TURNS)
             if prominence < _LEAST_PROMINENCE:
                 continue
             neighbours = -1
@@ -118,23 +121,27 @@ def _freedom(cells: np.ndarray, column: int, row: int, z: float) -> float:
 def _spread_out(places: np.ndarray, scores: np.ndarray, focal: tuple[float, float]) -> np.ndarray:
     """The best places that lie apart (N, 3), each moved to the middle of the cells around it."""
     points, count = np.zeros((MOST_CANDIDATES, 3)), 0
-    while count < MOST_CANDIDATES and len(scores):
-        best = scores.argmax()
-        if scores[best] == -np.inf:
-            break
+    remaining, best = len(scores), scores.argmax() if len(scores) else 0
+    while remaining and count < MOST_CANDIDATES:
         u, v, z = places[0, best], places[1, best], places[2, best]
-        cell_u, cell_v = np.float32(z / focal[0]), np.float32(z / focal[1])
-        bulk = 0
-        for i in range(len(scores)):
+        cell_u, cell_v = z / focal[0], z / focal[1]
+        # One pass takes out the cells nearby, closes up the rest and finds the best of those.
+        kept, bulk, best_score = 0, 0, -np.inf
+        for i in range(remaining):
             x, y = (places[0, i] - u) * cell_u, (places[1, i] - v) * cell_v
             squared = x * x + y * y + (places[2, i] - z) ** 2
-            if squared < _APART_MM**2:
-                scores[i] = -np.inf
-                if squared < _BULK_MM**2:
-                    bulk += 1
-                    for k in range(3):
-                        points[count, k] += places[k, i]
+            if squared < _BULK_MM**2:
+                bulk += 1
+                for k in range(3):
+                    points[count, k] += places[k, i]
+            elif squared >= _APART_MM**2:
+                if scores[i] > best_score:
+                    best, best_score = kept, scores[i]
+                scores[kept] = scores[i]
+                for k in range(3):
+                    places[k, kept] = places[k, i]
+                kept += 1
         for k in range(3):
             points[count, k] /= bulk
-        count += 1
+        remaining, count = kept, count + 1
     return points[:count]

@@ -8,12 +8,13 @@ import numpy as np
 
 from handforge import crop, locate
 from handforge.camera import KINECT2, NYU, Camera
-from handforge.locate_views import VIEW_SIZE, candidates, view_at
+from handforge.locate_views import candidates, view_at
 from synth.frames import FrameSource
 from synth.profile import Profile
 from synth.scenes import PART_NAMES, Scenes
 from train.locator_rooms import FAR_MM, add_junk, furnish, static
 
+VIEW_SIZE = 64
 FRAMES_PER_TASK = 8
 # Each camera with the hand's distances in mm, and the share of hands that point anywhere.
 _SETUPS = (
@@ -80,7 +81,7 @@ class WholeFrames:
         return frames
 
     def examples(self, task: int) -> tuple[np.ndarray, np.ndarray]:
-        """Views (N, 48, 48) and their targets (N, 6)."""
+        """Views (N, 64, 64) and their targets (N, 6)."""
         rng = np.random.default_rng([self._seed, task, 1])
         pairs = [pair for frame in self.frames(task) for pair in _examples(frame, rng)]
         return np.stack([view for view, _ in pairs]), np.array([t for _, t in pairs], np.float32)
@@ -145,7 +146,7 @@ def _examples(frame: Frame, rng: np.random.Generator) -> list[tuple[np.ndarray, 
                 if not frame.shows_hand:
                     continue
                 target = (1, frame.left, *offset / locate.OFFSET_UNIT_MM, distance < _NEAR_MM)
-        pairs.append((view_at(frame.depth_mm, point, *focal), target))
+        pairs.append((view_at(frame.depth_mm, point, *focal, VIEW_SIZE), target))
     return pairs
 
 
@@ -154,7 +155,7 @@ def example_maker(profile: Profile, seed: int) -> Callable[[int], tuple[np.ndarr
 
 
 def calibration_views(profile: Profile, seed: int) -> np.ndarray:
-    """Inputs (N, 48, 48, 1) from every camera, on which to measure int8's ranges."""
+    """Inputs (N, 64, 64, 1) from every camera, on which to measure int8's ranges."""
     examples = example_maker(profile, seed)
     views = np.concatenate([examples(task)[0] for task in range(len(_SETUPS))])
     return views[::2, ..., None].astype(np.float32)
@@ -163,7 +164,7 @@ def calibration_views(profile: Profile, seed: int) -> np.ndarray:
 class ExamplePool:
     """The latest examples, drawn at random and mirrored or turned by right angles."""
 
-    def __init__(self, seed: int, capacity: int = 400_000) -> None:
+    def __init__(self, seed: int, capacity: int = 300_000) -> None:
         self.added = 0
         self._views = np.empty((capacity, VIEW_SIZE, VIEW_SIZE), np.uint8)
         self._targets = np.empty((capacity, WEIGHT + 1), np.float32)

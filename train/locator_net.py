@@ -14,12 +14,12 @@ from tqdm import tqdm
 
 from handforge.errors import HandforgeError
 from handforge.locate import HAND, LEFT, OFFSET, OFFSET_UNIT_MM, OUTPUTS
-from handforge.locate_views import EMPTY_LEVEL, VIEW_PIXEL_MM, VIEW_SIZE
+from handforge.locate_views import EMPTY_LEVEL, VIEW_WIDTH_MM
 from handforge.parallel import ordered_map
 from synth.profile import Profile
 from train.backend import keras
 from train.budget import Budget, Progress
-from train.locator_frames import WEIGHT, ExamplePool, example_maker
+from train.locator_frames import VIEW_SIZE, WEIGHT, ExamplePool, example_maker
 from train.precision import EXACT
 
 layers, ops = keras.layers, keras.ops
@@ -29,7 +29,7 @@ _FIRST_BATCHES = 16  # rendered before the first step, so that batches mix many 
 
 
 def build_locator() -> keras.Model:
-    """Views (N, 48, 48, 1) of levels 0 to 255, to the outputs (N, 5) that `locate` names."""
+    """Views (N, 64, 64, 1) of levels 0 to 255, to the outputs (N, 5) that `locate` names."""
     views = keras.Input((VIEW_SIZE, VIEW_SIZE, 1))
     # Empty space becomes 0, which is also what the convolutions pad with.
     x = layers.Rescaling(1 / 128, -EMPTY_LEVEL / 128, name=f"{EXACT}nearness")(views)
@@ -55,7 +55,7 @@ def _vote(features: Any) -> Any:
     weights = layers.Softmax(name=f"{EXACT}weights")(layers.Flatten(name=f"{EXACT}flat")(scores))
     place = layers.Dense(OUTPUTS, use_bias=False, trainable=False, name=f"{EXACT}place")
     guess, places = place(weights), np.zeros((side, side, OUTPUTS))
-    middles = ((np.arange(side) + 0.5) / side - 0.5) * VIEW_SIZE * VIEW_PIXEL_MM / OFFSET_UNIT_MM
+    middles = ((np.arange(side) + 0.5) / side - 0.5) * VIEW_WIDTH_MM / OFFSET_UNIT_MM
     places[..., OFFSET] = np.stack(np.meshgrid(middles, middles, 0), -1)[:, :, 0]
     place.set_weights([places.reshape(-1, OUTPUTS)])
     pooled = layers.Dot(1, name=f"{EXACT}pooled")([weights, features])
@@ -99,13 +99,18 @@ def fit(
     make_worker: Callable[[], Any] = partial(example_maker, profile, seed)
     # Rendering these frames is partly Python, so threads would hold up the training.
     rendered = ordered_map(make_worker, itertools.count(), workers, processes=workers != 1)
-    started = None
-    with closing(rendered), tqdm(total=100, unit="%", mininterval=10, delay=1) as bar:
+
+    def batch_for(step: int) -> tuple[np.ndarray, np.ndarray]:
+        while pool.added < batch_size * (_FIRST_BATCHES + step / reuse):
+            pool.add(*next(rendered))
+        return pool.draw(batch_size)
+
+    batches, started = ordered_map(lambda: batch_for, itertools.count(), workers=1), None
+    bar = tqdm(total=100, unit="%", mininterval=10, delay=1)
+    with closing(rendered), closing(batches), bar:
         while budget.used(progress) < 1:
-            while pool.added < batch_size * (_FIRST_BATCHES + progress.steps / reuse):
-                pool.add(*next(rendered))
             optimizer.learning_rate = _PEAK_RATE * budget.rate_factor(progress)
-            losses.append(float(model.train_on_batch(*pool.draw(batch_size))))
+            losses.append(float(model.train_on_batch(*next(batches))))
             started = started or time.monotonic()  # after the first step, which compiles
             progress.steps, progress.seconds = len(losses), time.monotonic() - started
             bar.set_postfix(step=len(losses), loss=np.mean(losses[-100:]), refresh=False)
