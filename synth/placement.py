@@ -24,7 +24,7 @@ from synth.compiled import (
 from synth.posing import bone_offsets, place_bones, rest_points
 from synth.rig import Rig
 
-_FRAME_MARGIN_MM = 130.0
+_FRAME_MARGIN_MM = 150.0
 
 
 @kernel

@@ -1,4 +1,4 @@
-"""Checks that labels belong to the mesh and to the picture. The first uses trimesh alone."""
+"""Checks that labels belong to the mesh and to the picture. The first uses no renderer of ours."""
 
 import numpy as np
 import trimesh
@@ -12,19 +12,26 @@ TOLERANCE_MM = 4.0
 
 def markers_off_mesh_mm(vertices, faces, markers):
     """How far each marker (M, 3) lies outside one closed mesh; 0 inside."""
-    corners = vertices[faces].astype(float)
-    # A winding number, unlike ray parity, is right where a bent joint folds the skin into itself.
-    a, b, c = np.moveaxis(corners[None] - markers[:, None, None], 2, 0)
-    la, lb, lc = (np.sqrt(np.einsum("mfk,mfk->mf", v, v)) for v in (a, b, c))
-    volume = np.einsum("mfk,mfk->mf", a, np.cross(b, c))
-    ab, bc, ca = (np.einsum("mfk,mfk->mf", *pair) for pair in ((a, b), (b, c), (c, a)))
-    winding = np.arctan2(volume, la * lb * lc + ab * lc + bc * la + ca * lb).sum(1) / (2 * np.pi)
+    mesh = trimesh.Trimesh(vertices[: faces.max() + 1], faces, process=False)
     off = np.zeros(len(markers))
-    for index in np.flatnonzero(np.abs(winding) < 0.5):
-        point = np.tile(markers[index], (len(corners), 1))
-        nearest = trimesh.triangles.closest_point(corners, point)
-        off[index] = np.linalg.norm(nearest - point, axis=1).min()
+    for index in np.flatnonzero(~mesh.contains(markers)):
+        point = markers[index]
+        # Counting crossings calls a point outside where a bent joint folds two layers over it.
+        if abs(_times_enclosed(mesh.triangles, point)) < 0.5:
+            nearest = trimesh.triangles.closest_point(
+                mesh.triangles, np.tile(point, (len(faces), 1))
+            )
+            off[index] = np.linalg.norm(nearest - point, axis=1).min()
     return off
+
+
+def _times_enclosed(triangles, point):
+    """The winding number: the triangles' solid angles, as a share of the sphere."""
+    a, b, c = (
+        trimesh.util.unitize((triangles - point).reshape(-1, 3)).reshape(-1, 3, 3).swapaxes(0, 1)
+    )
+    volume, dots = (a * np.cross(b, c)).sum(1), (a * b + b * c + c * a).sum(1)
+    return np.arctan2(volume, 1 + dots).sum() / (2 * np.pi)
 
 
 def labels_on_silhouette(images, labels):
