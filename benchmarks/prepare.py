@@ -28,8 +28,8 @@ class Benchmark:
 
     folder: tyro.conf.Positional[Path]
     """NYU's test folder, or an excerpt whose first frame is whole."""
-    n: int = 500
-    rounds: int = 3
+    n: int = 1024
+    rounds: int = 2
     centers: tuple[str, ...] = ("label", "detect")
 
     def run(self) -> None:

@@ -61,13 +61,16 @@ def to_mm(values: np.ndarray, depth_scale: float, name: str) -> np.ndarray:
         )
     _check_size(values.shape, name)
     with np.errstate(over="ignore"):
-        depth_mm = values.astype(np.float32, order="C") * np.float32(depth_scale)
+        depth_mm = values.astype(np.float32, order="C")
+        depth_mm *= np.float32(depth_scale)
     missing = ~(np.isfinite(depth_mm) & (depth_mm > 0))
     if values.dtype.kind == "u":
         missing |= values == np.iinfo(values.dtype).max  # saturated: some drivers' "no reading"
     depth_mm[missing] = 0
     farthest = depth_mm.max()
-    if 0 < farthest < _NEAREST_MM or (farthest and depth_mm[~missing].min() > _FARTHEST_MM):
+    if 0 < farthest < _NEAREST_MM or (
+        farthest > _FARTHEST_MM and depth_mm[~missing].min() > _FARTHEST_MM
+    ):
         raise HandforgeError(
             f"{name} reads {depth_mm[~missing].min():.4g} to {farthest:.4g} mm. Give the mm in "
             "one stored unit as --depth-scale, such as 1000 for metres."
