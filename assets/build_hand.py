@@ -49,7 +49,7 @@ class MakeHuman:
 
     def __init__(self, data: zipfile.Path) -> None:
         self._data = data
-        rows = defaultdict(list)
+        rows: dict[str, list] = defaultdict(list)
         # Per group, quads (Q, 4, 2) of vertex and UV indices.
         self.groups: dict[str, list] = defaultdict(list)
         for line in (data / "3dobjs/base.obj").read_text().splitlines():

@@ -99,10 +99,8 @@ def _print_table(data: Path, runs: dict[str, list[Path]]) -> None:
     print("| left out | mean mm | each seed | cost in mm | 95% interval |")
     for part, error in errors.items():
         cost, seeds = error - errors[WHOLE], ", ".join(f"{mm:.1f}" for mm in error.mean(1))
-        low, high = interval(cost) or (np.nan, np.nan)
-        print(
-            f"| {part} | {error.mean():.1f} | {seeds} | {cost.mean():+.1f} | {low:+.1f} to {high:+.1f} |"
-        )
+        span = " to ".join(f"{mm:+.1f}" for mm in interval(cost) or ())
+        print(f"| {part} | {error.mean():.1f} | {seeds} | {cost.mean():+.1f} | {span} |")
 
 
 if __name__ == "__main__":

@@ -20,6 +20,7 @@ FORMAT_VERSION = 1
 SPLITS = ("train", "test")
 # The columns that every file has, with the shape of one frame's entry.
 REQUIRED = {"image": (crop.SIZE, crop.SIZE, 1), "label": (JOINTS * 3,), "center": (3,)}
+_DAMAGE: tuple[Any, ...] = (OSError, KeyError, ValueError, RuntimeError, isal_zlib.error)
 
 
 @dataclass(frozen=True)
@@ -132,7 +133,7 @@ class Dataset:
     def _reading(self) -> Iterator[None]:
         try:
             yield
-        except (OSError, KeyError, ValueError, RuntimeError, isal_zlib.error) as error:
+        except _DAMAGE as error:
             raise HandforgeError(
                 f"{self.path} is damaged or is no Handforge data set: {error}. "
                 "Copy it again, or remake it with synth.render or train.prepare."

@@ -18,7 +18,7 @@ def built_in_shapes(
         moved_points, moved = np.zeros_like(points), np.zeros_like(vertices)
         for bone in range(sk.BONES):
             strain, head = bones.get(bone, np.zeros((3, 3))), sk.HEAD[bone]
-            carried = sk.HEAD[sk.PARENT == bone] if bone == sk.PALM else [sk.TAIL[bone]]
+            carried = sk.HEAD[bone == sk.PARENT] if bone == sk.PALM else [sk.TAIL[bone]]
             moved_points[carried] = moved_points[head] + (points[carried] - points[head]) @ strain
             moved += weights[:, [bone]] * (moved_points[head] + (vertices - points[head]) @ strain)
         return moved, moved_points

@@ -46,7 +46,7 @@ def calibrate(start: Profile, data: Dataset, split: str, bank_size: int) -> Cali
     hand = fit_hand(profile, surfaces, labels, markers)
     if not hand.label_mm.mean() < _WORST_FIT_MM:
         raise HandforgeError(
-            f"no right hand fits the labels of {data.path} (they stay {hand.label_mm.mean():.0f} mm "
+            f"no right hand fits the labels of {data.path} ({hand.label_mm.mean():.0f} mm "
             "off). Check the joints' order, the side and the intrinsics with synth.preview."
         )
     lengths, shape = hand.poses[:, sk.LENGTH], hand.poses[0, sk.SHAPE :]

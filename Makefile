@@ -1,0 +1,32 @@
+PYTHON ?= python3
+BIN := .venv/bin
+DEMO := data/demo
+
+.PHONY: demo test lint
+
+demo: .venv/base
+	$(BIN)/python -m synth.render --n 50000 --out $(DEMO)/synthetic.h5 --overwrite
+	$(BIN)/python -m synth.preview $(DEMO)/synthetic.h5 --out $(DEMO)/sheet.png --overwrite
+	rm -rf $(DEMO)/frames $(DEMO)/overlays
+	$(BIN)/python -m synth.render --n 6 --seed 1 --format nyu --camera nyu --out $(DEMO)/frames
+	$(BIN)/python -m handforge.predict $(DEMO)/frames/train --overlay $(DEMO)/overlays
+	@echo "Look at $(DEMO)/sheet.png, and at the pretrained model's work in $(DEMO)/overlays/."
+
+test: .venv/all
+	$(BIN)/python -m pytest
+
+lint: .venv/all
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+$(BIN)/pip:
+	$(PYTHON) -m venv .venv
+
+.venv/base: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet -e .
+	touch $@
+
+.venv/all: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet -e ".[all]"
+	touch $@ .venv/base
