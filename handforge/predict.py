@@ -81,8 +81,10 @@ class Predict:
         for given in self.frames:
             if not given.exists():
                 raise HandforgeError(f"{given} does not exist. Check the path.")
-            found = frames_in(given) if given.is_dir() else [given]
-            paths += [path for path in found if not path.name.endswith(_OVERLAY_SUFFIX)]
+            if given.is_dir():
+                paths += [p for p in frames_in(given) if not p.name.endswith(_OVERLAY_SUFFIX)]
+            else:
+                paths.append(given)
         if not paths:
             raise HandforgeError("no frames were given. Name depth files, or a folder of them.")
         return paths

@@ -22,11 +22,13 @@ class TrainLocator:
     """Stop after this many batches, if that comes first."""
     init: Path | None = None
     """A .keras file from this command to start from. Give a new --seed with it."""
-    profile: str = "default"
+    profile: str = "broad"
     """The hands and sensors to render. Cameras, distances and furniture are added to it."""
     batch_size: int = 128
     reuse: int = 6
     """How often each rendered example is used. More keeps a GPU busy."""
+    mixed_precision: bool = False
+    """Train in bfloat16, which is faster on a processor that has it."""
     seed: int = 0
     workers: int | None = None
     """Processes that render. All cores by default."""
@@ -39,6 +41,7 @@ class TrainLocator:
             from train.backend import keras
             from train.budget import Budget
             from train.locator_net import build_locator, fit, load_weights
+            from train.precision import copy_weights, training_twin
 
             profile = load_profile(self.profile)
             if self.out.suffix == ".tflite":  # fails now, not after the training, if it cannot run
@@ -50,13 +53,15 @@ class TrainLocator:
             if self.minutes:
                 budget = Budget(self.steps or math.inf, self.minutes * 60)
                 options = self.batch_size, self.reuse, self.seed, self.workers
-                print(json.dumps(fit(model, profile, budget, *options)))
+                twin = training_twin(model, self.mixed_precision, freeze_norms=False)
+                print(json.dumps(fit(twin, profile, budget, *options)))
+                copy_weights(twin, model)
             if self.out.suffix == ".tflite":
                 from train.locator_frames import calibration_views
 
                 scratch.write_bytes(to_litert_int8(model, calibration_views(profile, self.seed)))
-            else:  # a new model around the same layers leaves the optimiser and the loss behind
-                keras.Model(model.input, model.output).save(scratch)
+            else:
+                model.save(scratch)
 
     def _check(self) -> None:
         if self.out.suffix not in (".tflite", ".keras"):

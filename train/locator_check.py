@@ -24,7 +24,7 @@ class CheckLocator:
 
     model: Path = ASSETS / "locator.tflite"
     frames: int = 2000
-    profile: str = "default"
+    profile: str = "broad"
     seed: int = 2**32
     """By default one that no training can use."""
     workers: int | None = None

@@ -1,6 +1,6 @@
 """Rendered whole frames, with and without a hand, and the locator's examples cut from them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import asdict, replace
 from typing import NamedTuple
 
@@ -14,7 +14,7 @@ from synth.profile import Profile
 from synth.scenes import PART_NAMES, Scenes
 from train.locator_rooms import FAR_MM, add_junk, furnish, static
 
-VIEW_SIZE = 64
+VIEW_SIZE = 48
 FRAMES_PER_TASK = 8
 # Each camera with the hand's distances in mm, and the share of hands that point anywhere.
 _SETUPS = (
@@ -26,7 +26,7 @@ _SETUPS = (
 )
 # Wider than people's, since a sensor's blur and intrinsics that are a little off scale a hand too.
 _HANDS = {"left_share": 0.5, "length_mm": (140, 235)}
-_ARM = ("hand", "forearm", "sleeve")
+ARM = ("hand", "forearm", "sleeve")
 _HAND_VIEWS, _OTHER_VIEWS = 14, 22
 # A view holds the hand if its centre is within the first distance, and not if beyond the second.
 _NEAR_MM, _AWAY_MM = 135.0, 190.0
@@ -65,7 +65,11 @@ class WholeFrames:
         camera = source.camera
         scenes = source.sampler.sample(task * FRAMES_PER_TASK + np.arange(FRAMES_PER_TASK))
         centers = crop.center_uvd(crop.label_center(camera.to_uvd(scenes.markers)))
-        has_hand = _leave_parts_out(scenes, rng)
+        draws = rng.random(FRAMES_PER_TASK)
+        has_hand = draws >= 0.2
+        leave_out(scenes, ~has_hand, ARM)
+        leave_out(scenes, draws < 0.05, set(PART_NAMES) - {"wall"})
+        leave_out(scenes, draws > 0.92, set(PART_NAMES) - {"hand"})
         frames = []
         for i, depth_mm in enumerate(source.whole_frames(furnish(scenes, camera, rng), FAR_MM)):
             joints = camera.to_uvd(scenes.joints[i])
@@ -81,24 +85,18 @@ class WholeFrames:
         return frames
 
     def examples(self, task: int) -> tuple[np.ndarray, np.ndarray]:
-        """Views (N, 64, 64) and their targets (N, 6)."""
+        """Views (N, 48, 48) and their targets (N, 6)."""
         rng = np.random.default_rng([self._seed, task, 1])
         pairs = [pair for frame in self.frames(task) for pair in _examples(frame, rng)]
         return np.stack([view for view, _ in pairs]), np.array([t for _, t in pairs], np.float32)
 
 
-def _leave_parts_out(scenes: Scenes, rng: np.random.Generator) -> np.ndarray:
-    """Take the arm out of some scenes, and all but the hand out of others. Returns who has one."""
-    draws = rng.random(len(scenes.frames))
-    for rows, parts in (
-        (draws < 0.2, [name for name in PART_NAMES if name not in _ARM]),
-        (draws < 0.05, ["wall"]),
-        (draws > 0.92, ["hand"]),
-    ):
-        dropped = np.ones(scenes.vertices.shape[1], bool)
-        dropped[scenes.faces[np.isin(scenes.parts, [*map(PART_NAMES.index, parts)])]] = False
-        scenes.vertices[np.ix_(rows, dropped)] = 0
-    return draws >= 0.2
+def leave_out(scenes: Scenes, rows: np.ndarray, parts: Collection[str]) -> None:
+    """Take the named parts out of the scenes where `rows` (N,) is set, in place."""
+    kept_faces = ~np.isin(scenes.parts, [PART_NAMES.index(name) for name in parts])
+    dropped = np.ones(scenes.vertices.shape[1], bool)
+    dropped[scenes.faces[kept_faces]] = False
+    scenes.vertices[np.ix_(rows, dropped)] = 0
 
 
 def _framed(frame: Frame, joints: np.ndarray, rng: np.random.Generator) -> Frame:
@@ -155,7 +153,7 @@ def example_maker(profile: Profile, seed: int) -> Callable[[int], tuple[np.ndarr
 
 
 def calibration_views(profile: Profile, seed: int) -> np.ndarray:
-    """Inputs (N, 64, 64, 1) from every camera, on which to measure int8's ranges."""
+    """Inputs (N, 48, 48, 1) from every camera, on which to measure int8's ranges."""
     examples = example_maker(profile, seed)
     views = np.concatenate([examples(task)[0] for task in range(len(_SETUPS))])
     return views[::2, ..., None].astype(np.float32)

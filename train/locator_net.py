@@ -20,6 +20,7 @@ from synth.profile import Profile
 from train.backend import keras
 from train.budget import Budget, Progress
 from train.locator_frames import VIEW_SIZE, WEIGHT, ExamplePool, example_maker
+from train.locator_optimizer import ConvolutionMuon
 from train.precision import EXACT
 
 layers, ops = keras.layers, keras.ops
@@ -29,7 +30,7 @@ _FIRST_BATCHES = 16  # rendered before the first step, so that batches mix many 
 
 
 def build_locator() -> keras.Model:
-    """Views (N, 64, 64, 1) of levels 0 to 255, to the outputs (N, 5) that `locate` names."""
+    """Views (N, 48, 48, 1) of levels 0 to 255, to the outputs (N, 5) that `locate` names."""
     views = keras.Input((VIEW_SIZE, VIEW_SIZE, 1))
     # Empty space becomes 0, which is also what the convolutions pad with.
     x = layers.Rescaling(1 / 128, -EMPTY_LEVEL / 128, name=f"{EXACT}nearness")(views)
@@ -92,7 +93,7 @@ def fit(
     workers: int | None,
 ) -> dict[str, float]:
     """Train in place. Each rendered example is drawn `reuse` times on average."""
-    optimizer = keras.optimizers.AdamW(0.0, weight_decay=0.03, beta_2=0.99)
+    optimizer = ConvolutionMuon(0.0, weight_decay=0.05, beta_2=0.99)
     optimizer.exclude_from_weight_decay(var_names=["bias", "gamma", "beta"])
     model.compile(optimizer, _loss)
     pool, progress, losses = ExamplePool(seed), Progress(), []
