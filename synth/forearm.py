@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from handforge.errors import HandforgeError
 from synth import skeleton as sk
 from synth import surface
 from synth.hand_mesh import HandMesh
@@ -49,15 +50,16 @@ def _cut_at_wrist(rows: np.ndarray, faces: np.ndarray) -> tuple[np.ndarray, np.n
     # Without any wrist the mesh widens from its very end, and is cut a little above that.
     whole = np.flatnonzero(areas[:-1] > 0.95 * areas[1:])
     rows, faces = surface.above(rows, faces, heights[whole[0] if whole.size else 2])
-    return rows, faces, max(surface.rims(faces), key=lambda rim: np.ptp(rows[rim, 0]))
+    if not (rims := surface.rims(faces)):
+        raise HandforgeError("the rig has no skin at its wrist bone. Check that bone's weights.")
+    return rows, faces, max(rims, key=lambda rim: np.ptp(rows[rim, 0]))
 
 
 def _with_forearm(
     rows: np.ndarray, faces: np.ndarray, rim: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Draws `rim` (E, 2) out into a forearm. Also returns the elbow."""
-    on_rim, rim = np.unique(rim, return_inverse=True)
-    edge = rows[on_rim]
+    """Draws the loop of vertices `rim` out into a forearm. Also returns the elbow."""
+    edge = rows[rim]
     middle = (edge[:, :3].min(0) + edge[:, :3].max(0)) / 2
     outline, radii = (edge[:, :3] - middle)[:, ::2], np.ptp(edge[:, :3], axis=0)[::2] / 2
     round_outline = outline / radii / np.linalg.norm(outline / radii, axis=1, keepdims=True)
@@ -69,10 +71,10 @@ def _with_forearm(
         arm = round_outline * swell * np.sqrt(radii * _WRIST_RADII_MM)
         ring[:, 0:3:2] = middle[::2] + outline + _ramp(mm, 0, 60) * (arm - outline)
         ring[:, 1] -= mm
-    numbers = np.vstack([on_rim, len(rows) + np.arange(rings[..., 0].size).reshape(-1, len(edge))])
-    start, end = numbers[:, rim.reshape(-1, 2)].transpose(2, 0, 1)
+    start = np.vstack([rim, len(rows) + np.arange(rings[..., 0].size).reshape(-1, len(edge))])
+    end = np.roll(start, -1, 1)
     tube = np.stack([end[:-1], start[:-1], start[1:], end[:-1], start[1:], end[1:]], -1)
-    rows, faces = surface.capped(np.vstack([rows, *rings]), np.vstack([faces, tube.reshape(-1, 3)]))
+    rows, faces = surface.solid(np.vstack([rows, *rings]), np.vstack([faces, tube.reshape(-1, 3)]))
 
     # The wrist bends over the same stretch of skin as on the shipped hand.
     on_arm, weights = _ramp(rows[:, 1:2], 28, -22), rows[:, _WEIGHTS]

@@ -68,8 +68,7 @@ def _read(file: GltfFile, wanted: Collection[str] | None) -> SkinnedMesh:
             motion = np.broadcast_to(_file_turn(file, lead, parent, placed)[:3], (len(own), 3, 4))
         else:
             shares = strengths / strengths.sum(1, keepdims=True).clip(1e-9)
-            slotted = zip(slots.T, shares.T, strict=True)
-            motion = sum(motions[slot] * share[:, None, None] for slot, share in slotted)
+            motion = np.einsum("vs,vsij->vij", shares, motions[slots])
         vertices[rows] = np.einsum("vij,vj->vi", motion[..., :3], own) + motion[..., 3]
         for name, move in moves.items():
             target = targets.setdefault(name, np.zeros((total, 3)))
@@ -97,7 +96,8 @@ def _node_tree(file: GltfFile) -> tuple[dict[int, int], dict[int, np.ndarray], l
     """Each node's parent and (4, 4) place in the file, and the nodes of the scene it shows."""
     nodes = file.tree.get("nodes", [])
     parent = {child: at for at, node in enumerate(nodes) for child in node.get("children", [])}
-    placed, root = {}, {}
+    placed: dict[int, np.ndarray] = {}
+    root: dict[int, int] = {}
     queue = [at for at in range(len(nodes)) if at not in parent]
     for at in queue:
         above = parent.get(at)

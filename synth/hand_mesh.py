@@ -13,6 +13,7 @@ from synth.gltf import SkinnedMesh
 REFERENCE_LENGTH_MM = 190.0
 # A bone outside the hand's own tree belongs to it if it lies this near, in palm lengths.
 _NEAR_THE_HAND = 0.3
+_FURTHEST_MM = 5 * REFERENCE_LENGTH_MM
 # How far the digits must lean to one side of the palm to tell the side, and to overrule a name.
 _TELLING_LEAN_MM, _OVERRULING_LEAN_MM = 2.0, 8.0
 
@@ -53,7 +54,7 @@ def take_hand(mesh: SkinnedMesh, found: HandBones, path: Path) -> HandMesh:
     if side == "left":
         to_hand[:, 2] *= -1
     order = slice(None, None, -1 if side == "left" else 1)
-    return HandMesh(
+    hand = HandMesh(
         vertices=(mesh.vertices[kept] - points[sk.WRIST]) @ to_hand,
         faces=faces[:, order],
         uvs=mesh.uvs[mesh.faces[shown][:, order]],
@@ -62,6 +63,12 @@ def take_hand(mesh: SkinnedMesh, found: HandBones, path: Path) -> HandMesh:
         targets={name: target[kept] @ to_hand for name, target in mesh.targets.items()},
         side=side,
     )
+    if max(np.abs(part).max() for part in (hand.vertices, *hand.targets.values())) > _FURTHEST_MM:
+        raise HandforgeError(
+            f"in {path}, skin that follows the hand lies far from it. Remove the stray vertices "
+            "or their weights, and export it again."
+        )
+    return hand
 
 
 def palm_axes(wrist: np.ndarray, knuckles: np.ndarray) -> np.ndarray:
@@ -109,12 +116,17 @@ def _merged_weights(mesh: SkinnedMesh, bones: list[int], heads: np.ndarray) -> n
 
     Failing that, as in a flat list of bones, it goes to the bone it lies by, or is not the hand's.
     """
+
+    def posed_ancestor(bone: int) -> int:
+        while bone >= 0 and bone not in bones:
+            bone = mesh.parents[bone]
+        return bone
+
+    is_tree = posed_ancestor(mesh.parents[bones[sk.THUMB_BASE + 1]]) == bones[sk.THUMB_BASE]
     weights = np.zeros((len(mesh.vertices), sk.BONES))
     for bone in np.flatnonzero(mesh.weights.any(0)):
-        own, owner = mesh.weights[:, bone], int(bone)
-        while owner >= 0 and owner not in bones:
-            owner = mesh.parents[owner]
-        if owner >= 0:
+        own, owner = mesh.weights[:, bone], posed_ancestor(bone)
+        if owner == bone or (is_tree and owner >= 0):
             weights[:, bones.index(owner)] += own
         else:
             middle = (mesh.heads[bone] + own @ mesh.vertices / own.sum()) / 2

@@ -11,8 +11,10 @@ from synth import skeleton as sk
 from synth.bone_names import Side
 from synth.forearm import completed
 from synth.hand_mesh import REFERENCE_LENGTH_MM, hand_length
+from synth.posing import pose_hands
 from synth.profile import Profile, load_profile
 from synth.rig import SHIPPED_HAND, Rig, build_rig, read_hand
+from synth.scenes import SceneSampler
 from synth.surface import inside_span, section_area
 
 _ACROSS, _OUT = 0, 2
@@ -20,6 +22,7 @@ _ACROSS, _OUT = 0, 2
 _WIDEST_DIGIT_MM, _WIDEST_WRIST_MM = 32.0, 72.0
 _FURTHEST_FLESH_MM = 10.0
 _LAST_WHOLE_SECTION = 0.8  # of a digit's last bone, before the tip rounds off
+_TRIAL_POSES, _STRAY_MM, _STRAY_SHARE = 12, 4.0, 0.02
 _HEEL_AREA = 1.3  # times the wrist's: where the palm is taken to begin
 
 
@@ -66,10 +69,30 @@ def load_own_rig(profile: Profile, path: Path, mapping: Path | None = None) -> O
         markers[name] = _carried(profile.markers[name], bone, source, target)
         if markers[name] is None:
             raise HandforgeError(
-                f"in {path}, the bone for {sk.BONE_NAMES[bone]} lies outside the mesh. Bind the "
-                "mesh to its bones again, and export it in its rest pose."
+                f"in {path}, the bone for {sk.BONE_NAMES[bone]} lies outside the mesh, or in a "
+                "hollow of it. Bind a single skin to the bones, and export it in its rest pose."
             )
-    return OwnRig(rig, profile.changed({"shape": ranges, "markers": markers}), hand.side)
+    profile = profile.changed({"shape": ranges, "markers": markers})
+    _check_bending(rig, profile, path)
+    return OwnRig(rig, profile, hand.side)
+
+
+def _check_bending(rig: Rig, profile: Profile, path: Path) -> None:
+    """Refuse a skin that does not follow its bones, since the labels would lie beside it."""
+    poses = SceneSampler(profile, 0, rig).poses(np.arange(_TRIAL_POSES))
+    poses[:, sk.TURN : sk.SHAPE] = np.eye(3).ravel()
+    _, markers, vertices = pose_hands(rig, profile.marker_offsets(), poses)
+    strays = [
+        sk.BONE_NAMES[bone]
+        for corners, posed in zip((skin[rig.faces] for skin in vertices), markers, strict=True)
+        for bone, marker in zip(sk.MARKER_BONES, posed, strict=True)
+        if all(_gap(inside_span(corners, marker, k), marker[k]) > _STRAY_MM for k in range(3))
+    ]
+    if len(strays) > _STRAY_SHARE * sk.MARKERS * _TRIAL_POSES:
+        raise HandforgeError(
+            f"when the hand in {path} bends, its skin leaves {', '.join(sorted(set(strays)))}, so "
+            "labels would miss it. Give it vertices at every joint, and check its skin weights."
+        )
 
 
 def _flesh(rig: Rig, shape: np.ndarray) -> _Flesh:
@@ -115,9 +138,9 @@ def _carried(
     widest = _WIDEST_WRIST_MM if bone == sk.PALM else _WIDEST_DIGIT_MM
     for step, axis in enumerate((_OUT, _ACROSS, _OUT)):
         old, new = inside_span(old_corners, old_probe, axis), inside_span(corners, probe, axis)
-        if step == 0 and _is_far(new, probe[axis]) and 0.2 < along < 0.9:
+        if step == 0 and _gap(new, probe[axis]) > _FURTHEST_FLESH_MM and 0.2 < along < 0.9:
             return None
-        if old is None or new is None or _is_far(new, probe[axis]):
+        if old is None or new is None or _gap(new, probe[axis]) > _FURTHEST_FLESH_MM:
             old_probe[axis], probe[axis] = old_marker[axis], marker[axis]
             continue
         if axis == _OUT or max(np.ptp(old), np.ptp(new)) < widest:
@@ -130,5 +153,5 @@ def _carried(
     return round(marker[_ACROSS], 2), round(along, 3), round(marker[_OUT], 2)
 
 
-def _is_far(span: tuple[float, float] | None, place: float) -> bool:
-    return span is None or max(span[0] - place, place - span[1]) > _FURTHEST_FLESH_MM
+def _gap(span: tuple[float, float] | None, place: float) -> float:
+    return max(span[0] - place, place - span[1]) if span else np.inf

@@ -4,6 +4,10 @@ A mesh is `rows` (V, 3 + K), a position and then whatever else a vertex carries,
 (F, 3). A new vertex blends the rows of its neighbours.
 """
 
+import heapq
+import math
+from collections import defaultdict
+
 import numpy as np
 from scipy.sparse import coo_matrix
 from scipy.sparse.csgraph import connected_components
@@ -22,29 +26,51 @@ def welded(rows: np.ndarray, faces: np.ndarray, gap: float) -> Mesh:
 
 
 def solid(rows: np.ndarray, faces: np.ndarray) -> Mesh:
-    """The mesh with every hole capped, and every face anticlockwise from outside."""
-    rows, faces = capped(rows, _wound_alike(faces))
+    """The mesh with every hole filled, and every face anticlockwise from outside."""
+    faces = _wound_alike(faces)
+    faces = np.vstack([faces, *(_filling(rows[:, :3], rim) for rim in rims(faces))])
     piece = _groups(_edges(faces), len(rows))[faces[:, 0]]
     volume = np.bincount(piece, np.linalg.det(rows[faces, :3]))
     return rows, np.where(volume[piece, None] < 0, faces[:, ::-1], faces)
 
 
-def capped(rows: np.ndarray, faces: np.ndarray) -> Mesh:
-    """Closes each hole with a fan about its middle."""
-    holes = rims(faces)
-    hubs = [rows[rim[:, 0]].mean(0) for rim in holes]
-    fans = [np.insert(rim[:, ::-1], 2, hub, 1) for hub, rim in enumerate(holes, len(rows))]
-    return np.vstack([rows, *hubs]), np.vstack([faces, *fans])
-
-
 def rims(faces: np.ndarray) -> list[np.ndarray]:
-    """For each hole its edges (E, 2), directed as their faces have them, in no order."""
+    """For each hole the vertices around it, in the direction that their faces run."""
     edges = _edges(faces)
-    ends, which = np.unique(np.sort(edges, 1), axis=0, return_inverse=True)
-    excess = np.bincount(which.ravel(), np.sign(edges[:, 1] - edges[:, 0])).astype(int)
+    _, first, which = np.unique(_undirected(edges), return_index=True, return_inverse=True)
+    excess = np.bincount(which, np.sign(edges[:, 1] - edges[:, 0])).astype(int)
+    ends = np.sort(edges[first], 1)
     unpaired = np.where(excess[:, None] < 0, ends[:, ::-1], ends).repeat(np.abs(excess), 0)
-    hole = _groups(unpaired, faces.max(initial=0) + 1)[unpaired[:, 0]]
-    return [unpaired[hole == one] for one in np.unique(hole)]
+    onward = defaultdict(list)
+    for start, end in unpaired.tolist():
+        onward[start].append(end)
+    loops = []
+    for start in unpaired[:, 0].tolist():
+        if onward[start]:
+            loop = [start]
+            while (vertex := onward[loop[-1]].pop()) != start:
+                loop.append(vertex)
+            loops.append(np.array(loop))
+    return loops
+
+
+def _filling(positions: np.ndarray, rim: np.ndarray) -> np.ndarray:
+    """Faces over a hole, always across the shortest gap: a fan would web the fingers."""
+    places, count = positions[rim].tolist(), len(rim)
+    before, after = [count - 1, *range(count - 1)], [*range(1, count), 0]
+
+    def ear(at: int) -> tuple[float, int, int, int]:
+        return math.dist(places[before[at]], places[after[at]]), after[at], at, before[at]
+
+    ears, cut = sorted(map(ear, range(count))), []
+    while len(cut) < count - 2:
+        _, end, at, start = heapq.heappop(ears)
+        if (before[at], after[at], after[start]) == (start, end, at):
+            cut.append((end, at, start))
+            after[start], before[end], after[at] = end, start, -1
+            heapq.heappush(ears, ear(start))
+            heapq.heappush(ears, ear(end))
+    return rim[np.array(cut, int).reshape(-1, 3)]
 
 
 def above(rows: np.ndarray, faces: np.ndarray, y: float) -> Mesh:
@@ -70,9 +96,12 @@ def above(rows: np.ndarray, faces: np.ndarray, y: float) -> Mesh:
 
 
 def section_area(rows: np.ndarray, faces: np.ndarray, y: float) -> float:
-    """The area in which the plane at `y` cuts a solid: what the faces above it leave open."""
-    rows, faces = above(rows[:, :3], faces, y)
-    return abs(np.linalg.det(rows[faces[:, 1:], ::2] - rows[faces[:, :1], ::2]).sum()) / 2
+    """The area in which the plane at `y` cuts a solid."""
+    up = (rows[:, 1] > y)[faces]
+    rows, faces = above(rows[:, :3], faces[up.any(1) & ~up.all(1)], y)
+    edges = rows[_edges(faces)]
+    on_plane = (np.abs(edges[..., 1] - y) < 1e-9).all(1)
+    return abs(np.linalg.det(edges[on_plane][..., ::2]).sum()) / 2
 
 
 def without_unused(rows: np.ndarray, faces: np.ndarray) -> Mesh:
@@ -86,7 +115,11 @@ def inside_span(corners: np.ndarray, place: np.ndarray, axis: int) -> tuple[floa
     `corners` (F, 3, 3) are those of the solid's faces.
     """
     # Off by a hair, so that the line meets no edge of a symmetrical mesh.
-    flat = (corners - place - (1e-5, 2e-5, 3e-5))[..., [(axis + 1) % 3, (axis + 2) % 3]]
+    line, sideways = place + np.array([1e-5, 2e-5, 3e-5]), [(axis + 1) % 3, (axis + 2) % 3]
+    for k in sideways:
+        a, b, c = line[k] < corners[..., k].T
+        corners = corners[(a != b) | (b != c)]
+    flat = (corners - line)[..., sideways]
     after, before = np.roll(flat, -1, 1), np.roll(flat, 1, 1)
     areas = after[..., 0] * before[..., 1] - after[..., 1] * before[..., 0]
     hit = (areas > 0).all(1) | (areas < 0).all(1)
@@ -94,17 +127,17 @@ def inside_span(corners: np.ndarray, place: np.ndarray, axis: int) -> tuple[floa
     at = (areas[hit] * corners[hit, :, axis]).sum(1) / facing
     order = np.argsort(at)
     inside = np.cumsum(-np.sign(facing[order])) > 0
-    spans = at[order][np.diff(inside, prepend=False)].reshape(-1, 2).tolist()
-    nearest = min(spans, key=lambda s: max(s[0] - place[axis], place[axis] - s[1]), default=None)
-    return (nearest[0], nearest[1]) if nearest else None
+    ends = at[order][np.diff(inside, prepend=False)].tolist()
+    spans = zip(ends[::2], ends[1::2], strict=False)
+    return min(spans, key=lambda s: max(s[0] - place[axis], place[axis] - s[1]), default=None)
 
 
 def _wound_alike(faces: np.ndarray) -> np.ndarray:
     """Faces turned to agree with their neighbours. A two-sided material hides it if they do not."""
     edges, count = _edges(faces), len(faces)
-    _, which, uses = np.unique(np.sort(edges, 1), axis=0, return_inverse=True, return_counts=True)
-    shared = np.flatnonzero(uses[which.ravel()] == 2)
-    one, other = shared[np.argsort(which.ravel()[shared], kind="stable")].reshape(-1, 2).T
+    _, which, uses = np.unique(_undirected(edges), return_inverse=True, return_counts=True)
+    shared = np.flatnonzero(uses[which] == 2)
+    one, other = shared[np.argsort(which[shared], kind="stable")].reshape(-1, 2).T
     # Node f is a face as it is, and node f + count the same turned over. Links join what agrees.
     clash = edges[one, 0] == edges[other, 0]
     links = np.stack([one // 3, other // 3 + count * clash], 1)
@@ -114,6 +147,11 @@ def _wound_alike(faces: np.ndarray) -> np.ndarray:
 
 def _edges(faces: np.ndarray) -> np.ndarray:
     return np.stack([faces, np.roll(faces, -1, 1)], 2).reshape(-1, 2)
+
+
+def _undirected(edges: np.ndarray) -> np.ndarray:
+    """One number for each edge (E, 2), whichever way it runs."""
+    return (edges.min(1).astype(np.int64) << 32) + edges.max(1)
 
 
 def _groups(links: np.ndarray, count: int) -> np.ndarray:

@@ -20,7 +20,7 @@ from synth.own_rig import load_own_rig
 from synth.posing import pose_hands
 from synth.profile import load_profile
 from synth.render import Render
-from synth.rig import SHIPPED_HAND
+from synth.rig import SHIPPED_HAND, read_hand
 from synth.scenes import SceneSampler
 
 HAND = replace(read_glb(SHIPPED_HAND), targets={})
@@ -103,10 +103,14 @@ def stump():
     return replace(HAND, faces=faces, weights=weights, bones=["root", *HAND.bones[1:]])
 
 
-def assert_same_hand(own, plain, mm=0.05):
-    np.testing.assert_allclose(own.rig.point_basis, plain.rig.point_basis, atol=mm)
+def assert_same_hand(own, plain):
+    np.testing.assert_allclose(own.rig.point_basis, plain.rig.point_basis, atol=0.05)
     np.testing.assert_allclose(own.profile.marker_offsets(), plain.profile.marker_offsets(), 0, 0.1)
     assert solid(own).volume == pytest.approx(solid(plain).volume, rel=0.002)
+    skin, plain_skin = (
+        np.bincount(o.rig.bones.ravel(), o.rig.weights.ravel()) for o in (own, plain)
+    )
+    np.testing.assert_allclose(skin, plain_skin, rtol=0.001)
 
 
 def solid(own):
@@ -170,12 +174,16 @@ def test_the_shape_overrules_a_name_that_mirroring_made_wrong(load, plain):
     assert_same_hand(own, plain)
 
 
-def test_a_flat_hand_takes_its_side_from_names_or_asks(load):
-    flat = np.diag([1, 1, 0.04])
-    assert load(replace(mirrored(moved(HAND, flat)), bones=mixamo("Left"))).side == "left"
+def test_a_flat_hand_takes_its_side_from_names_or_asks(tmp_path):
+    def side(mesh, mapping=None):
+        (tmp_path / "own.glb").write_bytes(write_glb(moved(mesh, np.diag([1, 1, 0.04])), ""))
+        (tmp_path / "bones.toml").write_text(mapping or "")
+        return read_hand(tmp_path / "own.glb", mapping and tmp_path / "bones.toml").side
+
+    assert side(replace(mirrored(HAND), bones=mixamo("Left"))) == "left"
     with pytest.raises(HandforgeError, match="could be either"):
-        load(moved(numbered(), flat), MAPPING)
-    assert load(moved(numbered(), flat), MAPPING + 'side = "right"').side == "right"
+        side(numbered(), MAPPING)
+    assert side(numbered(), MAPPING + 'side = "right"') == "right"
 
 
 def test_a_body_gives_its_right_hand_alone(load, plain):
@@ -266,6 +274,15 @@ def test_missing_bones_are_listed(load):
         load(replace(HAND, bones=names))
     with pytest.raises(HandforgeError, match=r"lacks: palm.*--bones.*'b0', 'b1'"):
         load(numbered())
+
+
+def test_a_skin_that_does_not_follow_its_bones_is_refused(load):
+    weights = 0.1 * HAND.weights
+    weights[:, HAND.bones.index("wrist.R")] += 0.9
+    with pytest.raises(HandforgeError, match=r"its skin leaves .*index_3"):
+        load(replace(HAND, weights=weights))
+    with pytest.raises(HandforgeError, match="lies outside the mesh"):
+        load(replace(HAND, heads=HAND.heads - (0, 0, 0.04)))
 
 
 def test_a_bone_without_skin_is_named(load):
