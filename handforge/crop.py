@@ -4,6 +4,9 @@ A centre is (v, u, depth in cm), as the data set file stores it. Functions take 
 dimensions unless they say otherwise.
 """
 
+from collections.abc import Callable
+from functools import cache
+
 import numpy as np
 
 from handforge.camera import NYU, Camera
@@ -53,11 +56,27 @@ def sample_grid(center: np.ndarray, camera: Camera) -> tuple[np.ndarray, np.ndar
 
 def scale_depth(samples_mm: np.ndarray, center: np.ndarray) -> np.ndarray:
     """Depth (..., H, W) in mm, 0 for no reading, to float32 in [-1, 1], +1 for no reading."""
-    center_mm = (np.asarray(center)[..., 2, None, None] * 10).astype(np.float32)
-    image = np.subtract(samples_mm, center_mm, dtype=np.float32)
-    image *= np.float32(1 / DEPTH_REACH_MM)
-    np.clip(image, -1, 1, out=image)
-    return np.maximum(image, ~(samples_mm > 0) * np.float32(2) - 1, out=image)
+    samples = np.ascontiguousarray(samples_mm, np.float32)
+    center_mm = np.broadcast_to(np.asarray(center)[..., 2] * 10, samples.shape[:-2])
+    image, shape = np.empty_like(samples), (center_mm.size, samples.shape[-2] * samples.shape[-1])
+    _compiled_scale()(samples.reshape(shape), center_mm.astype("f4").ravel(), image.reshape(shape))
+    return image
+
+
+@cache
+def _compiled_scale() -> Callable[..., None]:
+    import numba  # here, so that no command's --help waits for it
+
+    return numba.njit(nogil=True, cache=True)(_scale)
+
+
+def _scale(samples_mm: np.ndarray, center_mm: np.ndarray, image: np.ndarray) -> None:
+    one, per_mm = np.float32(1), np.float32(1 / DEPTH_REACH_MM)
+    for i in range(len(image)):
+        middle = center_mm[i]
+        for at in range(image.shape[1]):
+            z = samples_mm[i, at]
+            image[i, at] = min(max((z - middle) * per_mm, -one), one) if z > 0 else one
 
 
 def crop_depth(depth_mm: np.ndarray, center: np.ndarray, camera: Camera) -> np.ndarray:

@@ -9,7 +9,9 @@ from handforge import crop
 from handforge.errors import HandforgeError
 from handforge.joints import SCORED_MARKERS
 from synth.backends import BackendName, LitBackend, Views, open_backend, pick_backend
+from synth.backends.raster import Raster
 from synth.profile import Profile
+from synth.raster_sensor import draw_and_read
 from synth.rig import Rig
 from synth.scenes import Scenes, SceneSampler
 from synth.sensor import DepthSensor, Grid
@@ -102,5 +104,7 @@ class FrameSource:
     def _read(self, scenes: Scenes, grid: Grid) -> np.ndarray:
         grid = Grid(*map(np.ascontiguousarray, grid))
         views = self._sensor.views(grid)
+        if isinstance(self._backend, Raster):
+            return draw_and_read(scenes, self._sensor, views, grid)
         clean = self._backend.render(scenes, views).depth
         return self._sensor.read(scenes.frames, clean, views, grid)

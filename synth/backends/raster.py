@@ -1,27 +1,56 @@
-"""The default back end: a scanline rasteriser that needs no OpenGL."""
+"""The default back end: a rasteriser that needs no OpenGL.
+
+It draws into tiles of 4 x 4 pixels, a whole tile at a time. They hold 1/z, called nearness: that is
+linear across a triangle, and 0 is infinitely far.
+"""
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from synth import lanes
 from synth.backends import NEAR_MM, Pixels, Views
 from synth.compiled import kernel
+from synth.lanes import COUNT, SIDE, Lanes, lanewise, maximum, minimum, where
 from synth.scenes import Scenes
+
+_BATCH = 256  # faces set up together, in a table that stays in the fastest cache
+_TILE_Y, _TILE_X = np.divmod(lanes.INDICES.astype(np.float32), SIDE)
+# The table's rows: corners, the plane of nearness, and the box of tiles.
+_X0, _Y0, _X1, _Y1, _X2, _Y2, _W0, _PER_X, _PER_Y, _MOST, _LEFT, _TOP, _RIGHT, _TILES = range(14)
 
 
 class Raster:
-    def __init__(self) -> None:
-        self._buffer = np.empty(0, np.float32)
-
     def render(self, scenes: Scenes, views: Views) -> Pixels:
-        width, height = views.size.max(0)
-        pixels = len(views.size) * height * width
-        if len(self._buffer) < pixels:  # kept, since touching new pages costs as much as drawing
-            self._buffer = np.empty(pixels * 5 // 4, np.float32)
-        depth = self._buffer[:pixels].reshape(-1, height, width)
-        _draw_all(scenes.vertices, scenes.faces, scenes.left, views, depth)
+        canvas = blank_canvas(scenes.faces, *views.size.max(0))
+        depth = views.blank()
+        for i, (width, height) in enumerate(views.size):
+            draw_depth(scenes.vertices, scenes.left, views, i, canvas)
+            depth[i, :height, :width] = canvas.depth[:height, :width]
         return Pixels(depth)
+
+
+class Canvas(NamedTuple):
+    """Room to draw one scene after another."""
+
+    corners: np.ndarray  # the faces as (3, F), filled up to whole batches with faces of no area
+    tiles: np.ndarray  # flat, and zero between scenes
+    depth: np.ndarray  # (H, W) mm, 0 for nothing; the last scene's picture is its top left
+
+
+@kernel
+def blank_canvas(faces: np.ndarray, width: int, height: int) -> Canvas:
+    corners = np.zeros((3, -(-len(faces) // _BATCH) * _BATCH), np.int32)
+    for face in range(len(faces)):
+        for corner in range(3):
+            corners[corner, face] = faces[face, corner]
+    width, height = -(-width // SIDE) * SIDE, -(-height // SIDE) * SIDE
+    pixels = width * height
+    room = np.zeros(2 * pixels + COUNT, np.float32)
+    start = -np.int64(room.ctypes.data) // 4 % COUNT  # so that each tile is one cache line
+    depth = room[start + pixels : start + 2 * pixels].reshape(height, width)
+    return Canvas(corners, room[start : start + pixels], depth)
 
 
 @kernel
@@ -29,30 +58,34 @@ def visible_faces(
     screen: np.ndarray, faces: np.ndarray, mirrored: bool, width: int, height: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """The face (H, W) that each pixel shows, -1 for none, and 1/z. `screen` is from `project`."""
-    nearness, owners = np.zeros((height, width), np.float32), np.full((height, width), -1, np.int32)
-    _draw(screen, faces, -1.0 if mirrored else 1.0, 0.0, width, height, nearness, owners)
+    across, down = -(-width // SIDE), -(-height // SIDE)
+    corners, tiles, _ = blank_canvas(faces, width, height)
+    owner_tiles = np.full(len(tiles), -1, np.int32)
+    _draw(screen, 0, 0, corners, mirrored, 0.0, across, down, tiles, owner_tiles)
+    owners, nearness = np.empty((height, width), np.int32), np.empty((height, width), np.float32)
+    for y in range(height):
+        for x in range(width):
+            at = (y // SIDE * across + x // SIDE) * COUNT + y % SIDE * SIDE + x % SIDE
+            owners[y, x], nearness[y, x] = owner_tiles[at], tiles[at]
     return owners, nearness
 
 
 @kernel
-def _draw_all(
-    vertices: np.ndarray, faces: np.ndarray, mirrored: np.ndarray, views: Views, depth: np.ndarray
+def draw_depth(
+    vertices: np.ndarray, mirrored: np.ndarray, views: Views, i: int, canvas: Canvas
 ) -> None:
-    for i in range(len(vertices)):
-        width, height = views.size[i]
-        screen = project(vertices[i], views.intrinsics[i])
-        # Holds 1/z while drawing: that is linear across a triangle, and 0 is infinitely far.
-        nearness = depth[i]
-        for row in range(height):
-            line = nearness[row]
-            for column in range(width):
-                line[column] = 0
-        facing = -1.0 if mirrored[i] else 1.0
-        _draw(screen, faces, facing, 1 / views.far_mm[i], width, height, nearness, None)
-        for row in range(height):
-            line = nearness[row]
-            for column in range(width):
-                line[column] = np.float32(1) / line[column] if line[column] > 0 else np.float32(0)
+    """Draw scene i into `canvas.depth`."""
+    corners, tiles, depth = canvas
+    across, down = -(-views.size[i, 0] // SIDE), -(-views.size[i, 1] // SIDE)
+    screen = project(vertices[i], views.intrinsics[i])
+    u, v = math.floor(views.intrinsics[i, 2]), math.floor(views.intrinsics[i, 3])
+    _draw(screen, u, v, corners, mirrored[i], 1 / views.far_mm[i], across, down, tiles, None)
+    for row in range(down):
+        for column in range(across):
+            tile, at = (row * across + column) * COUNT, (row * depth.shape[1] + column) * SIDE
+            nearness = lanes.load(tiles, tile)
+            lanes.store_square(depth, at, depth.shape[1], where(nearness > 0, 1 / nearness, 0))
+            lanes.store(tiles, tile, nearness * 0)
 
 
 @kernel
@@ -71,45 +104,80 @@ def project(vertices: np.ndarray, intrinsics: np.ndarray) -> np.ndarray:
 @kernel
 def _draw(
     screen: np.ndarray,
-    faces: np.ndarray,
-    facing: float,
+    origin_u: int,
+    origin_v: int,
+    corners: np.ndarray,
+    mirrored: bool,
     least_nearness: float,
-    width: int,
-    height: int,
-    nearness: np.ndarray,
+    across: int,
+    down: int,
+    tiles: np.ndarray,
     owners: Any,
 ) -> None:
-    for face in range(len(faces)):
-        a, b, c = np.uint32(faces[face, 0]), np.uint32(faces[face, 1]), np.uint32(faces[face, 2])
-        x0, y0, w0 = screen[a, 0], screen[a, 1], screen[a, 2]
-        x1, y1, w1 = screen[b, 0], screen[b, 1], screen[b, 2]
-        x2, y2, w2 = screen[c, 0], screen[c, 1], screen[c, 2]
-        area = (x1 - x0) * (y2 - y0) - (x2 - x0) * (y1 - y0)
-        if area * facing >= 0 or not least_nearness < max(w0, w1, w2) < 1 / NEAR_MM:
-            continue
-        top, bottom = max(math.ceil(min(y0, y1, y2)), 0), min(math.ceil(max(y0, y1, y2)), height)
-        if top >= bottom or max(x0, x1, x2) < 0 or min(x0, x1, x2) >= width:
-            continue
-        per_column = ((w1 - w0) * (y2 - y0) - (w2 - w0) * (y1 - y0)) / area
-        per_row = ((w2 - w0) * (x1 - x0) - (w1 - w0) * (x2 - x0)) / area
-        at_origin = w0 - per_column * x0 - per_row * y0
-        # Every edge is walked from its upper end, so two faces agree on the edge they share.
-        if y0 > y1:
-            x0, y0, x1, y1 = x1, y1, x0, y0
-        if y1 > y2:
-            x1, y1, x2, y2 = x2, y2, x1, y1
-        if y0 > y1:
-            x0, y0, x1, y1 = x1, y1, x0, y0
-        long, upper, lower = (x2 - x0) / (y2 - y0), (x1 - x0) / (y1 - y0), (x2 - x1) / (y2 - y1)
-        for row in range(top, bottom):
-            one = x0 + long * (row - y0)
-            other = x0 + upper * (row - y0) if row < y1 else x1 + lower * (row - y1)
-            first = max(math.ceil(min(one, other)), 0)
-            last = max(min(math.ceil(max(one, other)), width), 0)
-            at_row, line = at_origin + per_row * row, np.uint32(row)
-            for column in range(np.uint32(first), np.uint32(last)):
-                value = np.float32(at_row + per_column * column)
-                if owners is not None:  # noqa: SIM102 (alone, Numba compiles this test away)
-                    if value > nearness[line, column]:
-                        owners[line, column] = face
-                nearness[line, column] = max(nearness[line, column], value)
+    # Counted from a fixed pixel of the frame, float32 rounds alike in every view of that frame.
+    points = np.empty((len(screen), 4), np.float32)
+    for i in range(len(screen)):
+        points[i, 0], points[i, 1] = screen[i, 0] - origin_u, screen[i, 1] - origin_v
+        points[i, 2], points[i, 3] = screen[i, 2], 0
+    count = corners.shape[1]
+    second, third = (2 * count, count) if mirrored else (count, 2 * count)
+    table, shown = np.empty((_TILES + 1, _BATCH), np.float32), np.empty(_BATCH, np.uint32)
+    tile_x, tile_y = lanes.load(_TILE_X, 0) - origin_u, lanes.load(_TILE_Y, 0) - origin_v
+    for batch in range(0, count, _BATCH):
+        for at in range(0, _BATCH, COUNT):
+            a = lanes.gather_rows(points, corners, batch + at)
+            b = lanes.gather_rows(points, corners, batch + at + second)
+            c = lanes.gather_rows(points, corners, batch + at + third)
+            rows = _set_up(a, b, c, origin_u, origin_v, across, down, least_nearness)
+            for row in range(len(rows)):
+                lanes.store(table, row * _BATCH + at, rows[row])
+        found = np.uint64(0)
+        for at in range(_BATCH):  # without a branch, which would be guessed wrong half the time
+            shown[found] = at
+            found += np.uint64(table[_TILES, at] > 0)
+        for index in range(found):
+            f = shown[index]
+            left, right = np.int64(table[_LEFT, f]), np.int64(table[_RIGHT, f])
+            x0, y0, x1, y1 = table[_X0, f], table[_Y0, f], table[_X1, f], table[_Y1, f]
+            x2, y2, w0, most = table[_X2, f], table[_Y2, f], table[_W0, f], table[_MOST, f]
+            per_x, per_y = table[_PER_X, f], table[_PER_Y, f]
+            column, row = left, np.int64(table[_TOP, f])
+            for _ in range(np.int64(table[_TILES, f])):
+                x, y = tile_x + column * SIDE, tile_y + row * SIDE
+                ax, ay, bx, by, cx, cy = x0 - x, y0 - y, x1 - x, y1 - y, x2 - x, y2 - y
+                # Two faces compare the same products for the edge they share, so none leaves a gap.
+                inside = (ax * by <= bx * ay) & (bx * cy <= cx * by) & (cx * ay <= ax * cy)
+                nearness = minimum(w0 - per_x * ax - per_y * ay, most)
+                tile = (row * across + column) * COUNT
+                before = lanes.load(tiles, tile)
+                lanes.store(tiles, tile, maximum(where(inside, nearness, 0), before))
+                if owners is not None:
+                    wins = inside & (nearness > before)
+                    lanes.store(owners, tile, where(wins, batch + f, lanes.load(owners, tile)))
+                wraps = np.int64(column == right)
+                column, row = column + 1 - wraps * (right + 1 - left), row + wraps
+
+
+@lanewise
+def _set_up(
+    a: Any, b: Any, c: Any, u: int, v: int, across: int, down: int, least_nearness: float
+) -> tuple[Lanes, ...]:
+    """The table's rows for faces with these corners. A face that cannot show has no tiles."""
+    (x0, y0, w0, _), (x1, y1, w1, _), (x2, y2, w2, _) = a, b, c
+    area = (x1 - x0) * (y2 - y0) - (x2 - x0) * (y1 - y0)
+    per_x = ((w1 - w0) * (y2 - y0) - (w2 - w0) * (y1 - y0)) / area
+    per_y = ((w2 - w0) * (x1 - x0) - (w1 - w0) * (x2 - x0)) / area
+    most = maximum(maximum(w0, w1), w2)
+    left, right, has_columns = _tile_span(x0, x1, x2, u, across)
+    top, bottom, has_rows = _tile_span(y0, y1, y2, v, down)
+    shows = (area < 0) & (most > least_nearness) & (most < 1 / NEAR_MM) & has_columns & has_rows
+    tiles = where(shows, (right - left + 1) * (bottom - top + 1), 0)
+    return x0, y0, x1, y1, x2, y2, w0, per_x, per_y, most, left, top, right, tiles
+
+
+@lanewise
+def _tile_span(a: Lanes, b: Lanes, c: Lanes, origin: int, tiles: int) -> tuple[Lanes, ...]:
+    """Along one axis, the first and last tile with a pixel between the corners, and if any has."""
+    first = maximum(lanes.ceil(minimum(minimum(a, b), c)) + origin, 0)
+    last = minimum(lanes.floor(maximum(maximum(a, b), c)) + origin, tiles * SIDE - 1)
+    return lanes.floor(first / SIDE), lanes.floor(last / SIDE), first <= last

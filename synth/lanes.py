@@ -1,0 +1,280 @@
+"""Sixteen numbers at once in compiled kernels, for loops that the compiler cannot vectorise.
+
+Arithmetic, comparisons and bit operations work lane by lane, and a plain number beside lanes takes
+their type. These are LLVM's portable vectors, so every processor uses the widest registers it has.
+Arrays must be C-contiguous. They are indexed as if flat, and no index is checked.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import (
+    intrinsic,
+    lower_builtin,
+    models,
+    register_jitable,
+    register_model,
+    type_callable,
+)
+
+COUNT = 16
+SIDE = 4  # of the square of pixels that the lanes can hold
+INDICES = np.arange(COUNT, dtype=np.int32)
+Lanes = Any  # they exist only in compiled code
+# For functions that take or return lanes, which then stay in registers.
+lanewise = register_jitable(forceinline=True, error_model="numpy")
+_INT = ir.IntType(32)
+
+
+class _Lanes(types.Type):
+    def __init__(self, dtype: types.Type) -> None:
+        self.dtype = dtype
+        super().__init__(f"Lanes({dtype})")
+
+
+@register_model(_Lanes)
+class _Model(models.PrimitiveModel):
+    def __init__(self, manager: Any, kind: _Lanes) -> None:
+        element = manager.lookup(kind.dtype).get_value_type()
+        super().__init__(manager, kind, ir.VectorType(element, COUNT))
+
+
+def _shuffle(builder: Any, first: Any, second: Any, order: Any) -> Any:
+    order = ir.Constant(ir.VectorType(_INT, len(order)), [int(lane) for lane in order])
+    return builder.shuffle_vector(first, second, order)
+
+
+def _spread(context: Any, builder: Any, kinds: Any, values: Any, to: _Lanes) -> list[Any]:
+    """`values` as vectors: a plain number fills every lane."""
+    vectors, blank = [], context.get_value_type(to)(None)
+    for kind, value in zip(kinds, values, strict=True):
+        if not isinstance(kind, _Lanes):
+            number = context.cast(builder, value, kind, to.dtype)
+            value = builder.insert_element(blank, number, _INT(0))
+            value = _shuffle(builder, value, value, [0] * COUNT)
+        vectors.append(value)
+    return vectors
+
+
+def _common(*kinds: Any) -> Any:
+    """The one lane type among `kinds`, or None."""
+    found = {kind for kind in kinds if isinstance(kind, _Lanes)}
+    return found.pop() if len(found) == 1 else None
+
+
+def _call(builder: Any, name: str, result: Any, *values: Any) -> Any:
+    signature = ir.FunctionType(result, [value.type for value in values])
+    return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), values)
+
+
+def _suffix(vector: Any) -> str:
+    return f"v{vector.count}{vector.element.intrinsic_name}"
+
+
+def _address(context: Any, builder: Any, kind: Any, array: Any, at: Any) -> Any:
+    assert kind.layout == "C"
+    return builder.gep(context.make_array(kind)(context, builder, array).data, [at])
+
+
+def _read(builder: Any, address: Any, count: int) -> Any:
+    vector = ir.VectorType(address.type.pointee, count)
+    return builder.load(builder.bitcast(address, vector.as_pointer()), align=4)
+
+
+def _write(builder: Any, address: Any, vector: Any) -> None:
+    builder.store(vector, builder.bitcast(address, vector.type.as_pointer()), align=4)
+
+
+def _define(function: Callable[..., Any], on_floats: str, on_integers: str) -> None:
+    """Give lanes an operator, from the builder's method or the comparison's sign."""
+    compares = on_floats in ("<", "<=", ">", ">=")
+
+    @type_callable(function)
+    def typer(context: Any) -> Any:
+        return lambda a, b: (kind := _common(a, b)) and (_Lanes(types.bool_) if compares else kind)
+
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        kind = _common(*signature.args)
+        a, b = _spread(context, builder, signature.args, values, kind)
+        floats = isinstance(kind.dtype, types.Float)
+        if compares:
+            return (builder.fcmp_ordered if floats else builder.icmp_signed)(on_floats, a, b)
+        return getattr(builder, on_floats if floats else on_integers)(a, b)
+
+    for plain in (types.Number, types.Boolean):
+        lower_builtin(function, _Lanes, plain)(build)
+        lower_builtin(function, plain, _Lanes)(build)
+    lower_builtin(function, _Lanes, _Lanes)(build)
+
+
+for _operator in (
+    (operator.add, "fadd", "add"),
+    (operator.sub, "fsub", "sub"),
+    (operator.mul, "fmul", "mul"),
+    (operator.truediv, "fdiv", ""),
+    (operator.and_, "", "and_"),
+    (operator.or_, "", "or_"),
+    (operator.xor, "", "xor"),
+    (operator.rshift, "", "lshr"),  # fills with zeros
+    (operator.lt, "<", "<"),
+    (operator.le, "<=", "<="),
+    (operator.gt, ">", ">"),
+    (operator.ge, ">=", ">="),
+):
+    _define(*_operator)
+
+
+def _of_floats(name: str) -> Any:
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        vector = values[0].type
+        return _call(builder, f"llvm.{name}.{_suffix(vector)}", vector, *values)
+
+    return intrinsic(lambda typing, values: (values(values), build))
+
+
+absolute, ceil, floor, rint = map(_of_floats, ("fabs", "ceil", "floor", "rint"))
+
+
+@intrinsic
+def where(typing: Any, mask: Any, chosen: Any, other: Any) -> Any:
+    """As NumPy's. Two plain numbers give float32."""
+    kind = _common(chosen, other) or _Lanes(types.float32)
+
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.select(
+            values[0], *_spread(context, builder, signature.args[1:], values[1:], kind)
+        )
+
+    return kind(mask, chosen, other), build
+
+
+@lanewise
+def minimum(a: Lanes, b: Lanes) -> Lanes:
+    return where(a < b, a, b)
+
+
+@lanewise
+def maximum(a: Lanes, b: Lanes) -> Lanes:
+    return where(a > b, a, b)
+
+
+@intrinsic
+def convert(typing: Any, values: Any, dtype: Any) -> Any:
+    """Between float32 and int32, or from wider integers to their low bits."""
+    kind = _Lanes(dtype.instance_type)
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        narrow = builder.fptosi if values.dtype == types.float32 else builder.trunc
+        change = builder.sitofp if kind.dtype == types.float32 else narrow
+        return change(arguments[0], context.get_value_type(kind))
+
+    return kind(values, dtype), build
+
+
+@intrinsic
+def any_of(typing: Any, mask: Any) -> Any:
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return _call(builder, f"llvm.vector.reduce.or.v{COUNT}i1", ir.IntType(1), *values)
+
+    return types.bool_(mask), build
+
+
+@intrinsic
+def shifted(typing: Any, values: Any, before: Any, by: Any) -> Any:
+    """`values` moved up `by` a constant number of lanes, after the last lanes of `before`."""
+    if not isinstance(by, types.IntegerLiteral):
+        return None
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        order = INDICES + COUNT - by.literal_value
+        return _shuffle(
+            builder, *_spread(context, builder, (before, values), arguments[1::-1], values), order
+        )
+
+    return values(values, before, by), build
+
+
+@intrinsic
+def last(typing: Any, values: Any) -> Any:
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.extract_element(arguments[0], _INT(COUNT - 1))
+
+    return values.dtype(values), build
+
+
+@lanewise
+def running_maximum(values: Lanes) -> Lanes:
+    """In each lane, the largest float up to and including it."""
+    values = maximum(values, shifted(values, -np.inf, 1))
+    values = maximum(values, shifted(values, -np.inf, 2))
+    values = maximum(values, shifted(values, -np.inf, 4))
+    return maximum(values, shifted(values, -np.inf, 8))
+
+
+@intrinsic
+def load(typing: Any, array: Any, at: Any) -> Any:
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return _read(builder, _address(context, builder, array, *values), COUNT)
+
+    return _Lanes(array.dtype)(array, types.intp), build
+
+
+@intrinsic
+def store(typing: Any, array: Any, at: Any, lanes: Any) -> Any:
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        _write(builder, _address(context, builder, array, *values[:2]), values[2])
+
+    return types.void(array, types.intp, _Lanes(array.dtype)), build
+
+
+@intrinsic
+def store_square(typing: Any, picture: Any, at: Any, width: Any, lanes: Any) -> Any:
+    """Store the lanes as four rows of four pixels, in a picture of that `width`."""
+
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        address = _address(context, builder, picture, *values[:2])
+        for row in INDICES.reshape(SIDE, SIDE):
+            _write(builder, address, _shuffle(builder, values[3], values[3], row))
+            address = builder.gep(address, [values[2]])
+
+    return types.void(picture, types.intp, types.intp, _Lanes(picture.dtype)), build
+
+
+@intrinsic
+def gather(typing: Any, array: Any, at: Any, offsets: Any, first: Any) -> Any:
+    """`array[at + offsets[first + lane]]` in each lane."""
+
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        base = _address(context, builder, array, *values[:2])
+        listed = _address(context, builder, offsets, *values[2:])
+        vector = context.get_value_type(signature.return_type)(None)
+        for lane in range(COUNT):
+            offset = builder.load(builder.gep(listed, [_INT(lane)]))
+            value = builder.load(builder.gep(base, [offset]))
+            vector = builder.insert_element(vector, value, _INT(lane))
+        return vector
+
+    return _Lanes(array.dtype)(array, types.intp, offsets, types.intp), build
+
+
+@intrinsic
+def gather_rows(typing: Any, table: Any, rows: Any, first: Any) -> Any:
+    """The four columns of `table[rows[first + lane]]`, for a table (N, 4)."""
+
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        listed, parts = _address(context, builder, rows, *values[1:]), []
+        for lane in range(COUNT):
+            at = builder.mul(builder.load(builder.gep(listed, [_INT(lane)])), _INT(4))
+            parts.append(_read(builder, _address(context, builder, table, values[0], at), 4))
+        while len(parts) > 2:
+            both = range(2 * parts[0].type.count)
+            parts = [_shuffle(builder, *parts[i : i + 2], both) for i in range(0, len(parts), 2)]
+        columns = [_shuffle(builder, *parts, INDICES * 4 + column) for column in range(4)]
+        return context.make_tuple(builder, signature.return_type, columns)
+
+    return types.UniTuple(_Lanes(table.dtype), 4)(table, rows, types.intp), build
