@@ -62,7 +62,8 @@ def _filling(positions: np.ndarray, rim: np.ndarray) -> np.ndarray:
     def ear(at: int) -> tuple[float, int, int, int]:
         return math.dist(places[before[at]], places[after[at]]), after[at], at, before[at]
 
-    ears, cut = sorted(map(ear, range(count))), []
+    ears = sorted(map(ear, range(count)))
+    cut: list[tuple[int, int, int]] = []
     while len(cut) < count - 2:
         _, end, at, start = heapq.heappop(ears)
         if (before[at], after[at], after[start]) == (start, end, at):
