@@ -1,4 +1,4 @@
-"""Frames a second of each back end, for depth and colour, beside two plain loops."""
+"""Frames a second of each back end, for depth and colour, beside plain loops."""
 
 import json
 import os
@@ -15,6 +15,7 @@ import numpy as np
 from handforge import crop
 from handforge.cli import main
 from handforge.dataset_writer import pack
+from handforge.errors import require
 from handforge.parallel import ordered_map, usable_cores
 from synth.backends import BackendName, Views, needs_processes
 from synth.frames import FrameSource
@@ -22,15 +23,15 @@ from synth.profile import load_profile
 from synth.scenes import PART_NAMES, Scenes
 
 Work = Callable[[np.ndarray], object]
-_SCENES, _FRAMES_PER_TASK = 192, 16
+_SCENES, _FRAMES_PER_TASK = 128, 16
 
 
 @dataclass
 class Benchmark:
     """Time each on all cores, without start-up, and print frames a second as JSON."""
 
-    seconds: float = 6.0
-    """For each of nine measurements."""
+    seconds: float = 4.0
+    """For each of ten measurements."""
 
     def run(self) -> None:
         rates = {}
@@ -42,6 +43,7 @@ class Benchmark:
         plain = {
             "plain blender loop": partial(_plain_blender_loop, False),
             "plain blender loop, persistent data": partial(_plain_blender_loop, True),
+            "plain blender loop, light only": partial(_plain_blender_loop, True, stripped=True),
         }
         rates |= {key: steady_rate(loop, self.seconds, workers=1) for key, loop in plain.items()}
         rates["bare pyrender loop"] = bare_pyrender_rate(self.seconds)
@@ -88,7 +90,7 @@ def steady_rate(
 
 def _timed(make_work: Callable[[], Work]) -> Callable[[np.ndarray], tuple]:
     work = make_work()
-    work(np.arange(_FRAMES_PER_TASK))
+    work(np.arange(8))
 
     def timed(frames: np.ndarray) -> tuple[tuple[int, int], float, float]:
         start = time.monotonic()
@@ -116,14 +118,17 @@ def _blender_colour() -> Work:
     return lambda frames: pack({"rgb": painter.paint(*_crops(source, frames))})
 
 
-def _plain_blender_loop(persistent: bool) -> Work:
-    """The same meshes, lights, bounces and samples: a whole PNG a call, on all cores.
+def _plain_blender_loop(persistent: bool, stripped: bool = False) -> Work:
+    """The same meshes, sun and samples: one whole PNG a call, on all cores, posing left out.
 
-    It has no textures, background, denoising or camera faults, and posing is left out.
+    It has Blender's default skin shader and light paths, one panorama and no denoiser. If
+    `stripped`, it has our cheap shader, one bounce and no background: grainy light, no picture.
     """
-    from synth.backends.bpy_module import silenced
+    from synth.backends.bpy_module import silenced, start_bpy
     from synth.backends.studio import LitStudio
+    from synth.colour.photos import shipped_panoramas
 
+    require("bpy", "blender")  # before our back end would hold it to one thread
     profile = load_profile()
     source = FrameSource(profile, backend="blender", rgb=True)
     assert source.painter is not None
@@ -131,11 +136,21 @@ def _plain_blender_loop(persistent: bool) -> Work:
     scenes = source.painter.staged(scenes, views)
     lightings = [source.painter.lighting(frame) for frame in scenes.frames]
     studio, folder = LitStudio(), tempfile.TemporaryDirectory()
-    scene, layer = studio.scene, studio.scene.view_layers[0]
+    bpy, scene, layer = start_bpy(), studio.scene, studio.scene.view_layers[0]
     del scene["handforge"]
     scene.render.threads_mode, scene.render.use_persistent_data = "AUTO", persistent
     layer.use_pass_z = layer.use_pass_glossy_direct = False
     layer.use_pass_diffuse_direct = layer.use_pass_diffuse_indirect = False
+    if not stripped:
+        for setting in ("max_bounces", "diffuse_bounces", "glossy_bounces", "filter_width"):
+            scene.cycles.property_unset(setting)
+        skin, scene.world = bpy.data.materials.new("skin"), bpy.data.worlds.new("panorama")
+        skin.use_nodes = scene.world.use_nodes = True
+        next(o for o in scene.objects if o.type == "MESH").data.materials[0] = skin
+        tree, scene.render.film_transparent = scene.world.node_tree, False
+        panorama = tree.nodes.new("ShaderNodeTexEnvironment")
+        panorama.image = bpy.data.images.load(str(shipped_panoramas()[0]))
+        tree.links.new(panorama.outputs[0], tree.nodes["Background"].inputs[0])
 
     def work(frames: np.ndarray) -> None:
         for i in frames:
@@ -144,7 +159,7 @@ def _plain_blender_loop(persistent: bool) -> Work:
             studio.aim(views.intrinsics[i], (0, 0, crop.SIZE, crop.SIZE), 20_000.0)
             scene.render.filepath = str(Path(folder.name) / f"{i}.png")
             with silenced():
-                studio.bpy.ops.render.render(scene=scene.name, write_still=True)
+                start_bpy().ops.render.render(scene=scene.name, write_still=True)
 
     return work
 

@@ -51,7 +51,7 @@ class Light(NamedTuple):
 
     depth: np.ndarray  # as in Pixels
     diffuse: np.ndarray  # (N, H, W, 3) float32
-    gloss: np.ndarray  # (N, H, W, 3) float32, the key's highlight on a rough mirror
+    gloss: np.ndarray  # (N, H, W, 3) float32, what a rough mirror would show
 
 
 class Backend(Protocol):

@@ -34,8 +34,14 @@ class Blender:
             for where, passes in _exposures(studio, scenes, views, i):
                 light.depth[where] = passes["Depth"][..., 0]
                 light.diffuse[where] = passes["Diffuse Direct"] + passes["Diffuse Indirect"]
-                light.gloss[where] = passes["Glossy Direct"]
+                light.gloss[where] = _without_fireflies(passes["Glossy Direct"])
         return light
+
+
+def _without_fireflies(gloss: np.ndarray) -> np.ndarray:
+    """Cap lone bright pixels, where a ray meant for diffuse light met the gloss at a graze."""
+    padded = np.pad(gloss, ((0, 0), (1, 1), (0, 0)))
+    return np.minimum(gloss, np.maximum(padded[:, :-2], padded[:, 2:]) + 0.5)
 
 
 def _exposures(

@@ -1,6 +1,7 @@
 """The pyrender back end: OpenGL through EGL, on a GPU where there is one, else on Mesa."""
 
 import math
+import multiprocessing
 import os
 from functools import cache
 from typing import Any
@@ -16,7 +17,7 @@ DEBIAN_PACKAGES = "libegl1 libgl1 libgl1-mesa-dri libglu1-mesa"
 _TO_OPENGL = np.array([1, 1, -1], np.float32)  # its camera looks along -z
 _KEY_LIGHTS = 3  # spread over the key's width; pyrender takes four lights, and one is the sky's
 _SHADOW_PX, _SHADOW_REACH_MM, _SHADOW_DEPTH_MM = 256, 220.0, 3000.0
-_SHADOW_BIAS_MM = 3.0
+_SHADOW_BIAS_MM, _SHADOW_BIAS_PX = 1.0, 3.0
 # Ambient light casts no shadow, so a part of the sky's comes from above the camera.
 _SKY_DIRECTED, _SKY_AMBIENT = 0.5, 0.6
 _HEADROOM = 1.5  # pyrender's 8 bits end at 1
@@ -42,7 +43,7 @@ def start_pyrender() -> Any:
 
 class Pyrender:
     def __init__(self) -> None:
-        self._pyrender, self._offscreen = start_pyrender(), _offscreen()
+        self._offscreen, self._pyrender = _offscreen(), start_pyrender()
         self._lights = [self._pyrender.DirectionalLight() for _ in range(_KEY_LIGHTS + 1)]
         for light in self._lights:
             light._generate_shadow_texture(_SHADOW_PX)
@@ -71,7 +72,9 @@ class Pyrender:
             picture, light.depth[i, :height, :width] = self._offscreen.render(scene, flags)
             key, sky, gloss = np.split(linear[picture], 3, -1)
             light.diffuse[i, :height, :width] = (key - gloss) * lighting.key + sky * lighting.sky
-            light.gloss[i, :height, :width] = gloss * lighting.key / _REFLECTANCE
+            light.gloss[i, :height, :width] = (
+                gloss * lighting.key / _REFLECTANCE + sky * lighting.sky
+            )
         return light
 
     def _scene(self, scenes: Scenes, views: Views, i: int, material: Any = None) -> Any:
@@ -112,7 +115,9 @@ def _looking_from(direction: np.ndarray, target: np.ndarray) -> np.ndarray:
 
 @cache
 def _offscreen() -> Any:
-    """The process's one OpenGL context, with a renderer that is corrected in three places."""
+    """The process's one OpenGL context, with a renderer whose depth and shadows are corrected."""
+    if multiprocessing.parent_process():  # there is a worker for each core, so Mesa needs no more
+        os.environ.setdefault("LP_NUM_THREADS", "0")
     pyrender = start_pyrender()
     from OpenGL import GL
 
@@ -138,6 +143,12 @@ def _offscreen() -> Any:
             super()._configure_shadow_mapping_viewport(light, flags)
             GL.glViewport(0, 0, _SHADOW_PX, _SHADOW_PX)
             GL.glDepthRange(2 * _SHADOW_BIAS_MM / _SHADOW_DEPTH_MM, 1)
+            GL.glEnable(GL.GL_POLYGON_OFFSET_FILL)
+            GL.glPolygonOffset(_SHADOW_BIAS_PX, 0)
+
+        def _configure_forward_pass_viewport(self, flags: int) -> None:
+            super()._configure_forward_pass_viewport(flags)
+            GL.glDisable(GL.GL_POLYGON_OFFSET_FILL)
 
         def _get_light_cam_matrices(self, scene: Any, node: Any, flags: int) -> Any:
             """Shadows are fitted to the hand, where the light stands, not to the whole scene."""

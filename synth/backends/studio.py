@@ -25,7 +25,7 @@ class Studio:
     """Renders depth alone. Cycles keeps its data between calls, so only vertices are sent again."""
 
     def __init__(self) -> None:
-        self.bpy = bpy = start_bpy()
+        bpy = start_bpy()
         self.scene = scene = bpy.data.scenes.new("handforge")
         scene["handforge"] = True
         render, cycles = scene.render, scene.cycles
@@ -50,7 +50,7 @@ class Studio:
         material.cycles.emission_sampling = "NONE"
 
     def _add(self, data: Any) -> Any:
-        thing = self.bpy.data.objects.new("handforge", data)
+        thing = start_bpy().data.objects.new("handforge", data)
         self.scene.collection.objects.link(thing)
         return thing
 
@@ -86,7 +86,7 @@ class Studio:
         """Render. Returns each pass (H, W, channels) by Blender 5's name, and Depth in mm."""
         _passes.clear()
         with silenced():
-            self.bpy.ops.render.render(scene=self.scene.name)
+            start_bpy().ops.render.render(scene=self.scene.name)
         depth = _passes["Depth"]
         depth *= (depth < 1e6) * np.float32(1000)
         return _passes
@@ -103,12 +103,11 @@ class LitStudio(Studio):
         scene.cycles.caustics_reflective = False
         layer.use_pass_diffuse_direct = layer.use_pass_diffuse_indirect = True
         layer.use_pass_glossy_direct = True
-        self._sun = self._add(self.bpy.data.lights.new("handforge", "SUN"))
+        self._sun = self._add(start_bpy().data.lights.new("handforge", "SUN"))
         self._sun.rotation_mode = "QUATERNION"
         self._sun.data.energy = math.pi
-        scene.world = self.bpy.data.worlds.new("handforge")
+        scene.world = start_bpy().data.worlds.new("handforge")
         scene.world.cycles.sampling_method = "NONE"  # so every shadow ray goes to the sun
-        scene.world.cycles_visibility.glossy = False
         self._sun.data.cycles.use_multiple_importance_sampling = False
         nodes = _Nodes(scene.world, "ShaderNodeOutputWorld")
         self._sky = nodes.add("Background")

@@ -14,7 +14,6 @@ from synth.scenes import PART_NAMES
 _FOREARM, _HEAD, _WALL = (PART_NAMES.index(name) for name in ("forearm", "head", "wall"))
 _SAME_SURFACE_MM = 7.0
 _CLOTH_REFLECTANCE = 0.005
-_SKY_SHEEN = 0.4  # stands for the sky's reflection, which is too broad to show a highlight
 # Red light spreads furthest under the skin. Diffuse RGB, then gloss RGB.
 _SPREAD_PX = np.array([1.25, 1.05, 1.0, 1.0, 1.0, 1.0])
 _TAPS = np.arange(-2, 3)
@@ -104,8 +103,7 @@ def shade(
                 for x in range(left, right + 1):
                     cover[y, x] += share
                     for k in range(3):
-                        sheen = reflectance * (lit[3 + k] + _SKY_SHEEN * lit[k])
-                        picture[y, x, k] += share * (albedo[k] * lit[k] + sheen)
+                        picture[y, x, k] += share * (albedo[k] * lit[k] + reflectance * lit[3 + k])
     return picture, cover
 
 
