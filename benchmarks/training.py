@@ -35,6 +35,8 @@ class Benchmark:
     seconds: float = 20.0
     """For each way, in each round."""
     rounds: int = 3
+    float32: bool = False
+    """Keep train.pose and the bare step from bfloat16, which they use if the CPU has it."""
 
     def run(self) -> None:
         from synth.render import Render
@@ -45,6 +47,7 @@ class Benchmark:
             data = Path(name) / "frames.h5"
             Render(n=self.frames, out=data).run()
             pose = Pose(synth=(str(data),), model="augmented", minutes=self.seconds / 60, out=data)
+            pose = replace(pose, mixed_precision=pose.mixed_precision and not self.float32)
             for index in range(self.rounds):
                 for way, measure in ways.items():
                     # TensorFlow reads its settings once, so each way needs its own process.
@@ -54,6 +57,7 @@ class Benchmark:
         rate = {way: statistics.median(values) for way, values in rates.items()}
         result = {
             "cores": usable_cores(),
+            "bfloat16": pose.mixed_precision,
             "frames_per_second": rate,
             "share_of_bare_step": rate["train_pose"] / rate["bare_step"],
             "times_the_paper": rate["train_pose"] / rate["paper"],
@@ -70,11 +74,14 @@ def train_pose(pose: Pose, _: float) -> float:
 
 def bare_step(pose: Pose, seconds: float) -> float:
     """train.pose's own step, on batches that are already in memory."""
+    from train.precision import training_twin
     from train.stepper import make_stepper
 
     with ExitStack() as files:
         plan = make_plan(pose, files)
-        stepper = make_stepper(_model(plan), plan.preset)
+        stepper = make_stepper(
+            training_twin(_model(plan), pose.mixed_precision, False), plan.preset
+        )
         with closing(plan.mix.batches()) as batches:
             batch = next(batches)
     return _rate(lambda: stepper.step(batch, 1e-4), plan.mix.batch_size, seconds)

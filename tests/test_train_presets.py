@@ -127,7 +127,7 @@ def test_the_arrangement_for_int8_is_the_same_function_with_a_zero_background(
     preset, run_of, crops
 ):
     model = loaded(run_of(preset))
-    model.get_layer("exact_conv2").bias.assign(np.full(12, 0.3))
+    model.get_layer("float_conv2").bias.assign(np.full(12, 0.3))
     arranged = with_background_at_zero(model)
     assert np.array(arranged(crops)) == pytest.approx(np.array(model(crops)), abs=1e-4)
     features = keras.Model(arranged.input, arranged.get_layer("dense0").input)

@@ -15,7 +15,7 @@ from handforge.errors import HandforgeError
 from train import search, training
 from train.backend import keras
 from train.export import Export
-from train.fused import FusedAdam, FusedNorm
+from train.fused import FusedAdam, FusedNorm, WideDense
 from train.pose import Pose
 from train.presets import PRESETS, PriorNet, VotingNet
 from train.trained import Trained
@@ -124,16 +124,17 @@ def test_divergence_is_an_error_and_leaves_no_run(synthetic_file, tmp_path):
 def test_the_fused_kernels_give_keras_own_numbers():
     maps = np.random.default_rng(0).normal(1, 2, (32, 16, 16, 2)).astype("f4")
 
-    def trained(norm, adam):
+    def trained(norm, dense, adam):
         keras.utils.set_random_seed(0)
-        model = keras.Sequential([keras.Input((16, 16, 2)), norm(), keras.layers.Dense(2)])
+        layers = [norm(), keras.layers.Flatten(), dense(2, "tanh")]
+        model = keras.Sequential([keras.Input((16, 16, 2)), *layers])
         model.compile(adam(0.01, weight_decay=0.1), "mse")
         for _ in range(5):
-            model.train_on_batch(maps, maps)
+            model.train_on_batch(maps, maps[:, 0, 0])
         return np.concatenate([weight.ravel() for weight in model.get_weights()])
 
-    stock = trained(keras.layers.BatchNormalization, keras.optimizers.Adam)
-    assert trained(FusedNorm, FusedAdam) == pytest.approx(stock, abs=1e-4)
+    stock = trained(keras.layers.BatchNormalization, keras.layers.Dense, keras.optimizers.Adam)
+    assert trained(FusedNorm, WideDense, FusedAdam) == pytest.approx(stock, abs=1e-4)
 
 
 @pytest.mark.parametrize("preset", ["voting", "narrow", "oberweger"])

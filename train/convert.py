@@ -9,7 +9,7 @@ import numpy as np
 
 from handforge.errors import HandforgeError, require
 from train.backend import keras
-from train.precision import EXACT
+from train.precision import EXACT, UNQUANTISED
 
 if keras.backend.backend() != "tensorflow":
     raise HandforgeError("exporting needs TensorFlow. Run it with KERAS_BACKEND=tensorflow.")
@@ -25,7 +25,7 @@ def to_litert(model: keras.Model) -> bytes:
 
 
 def to_litert_int8(model: keras.Model, calibration: np.ndarray) -> bytes:
-    """8-bit weights and activations, but for the layers that are marked exact.
+    """8-bit weights and activations, but for the layers whose names say otherwise.
 
     The activations' ranges are measured on `calibration`, a batch of inputs.
     """
@@ -74,7 +74,10 @@ def _float_tensors(model: keras.Model, converted: bytes) -> list[str]:
     """All but the results of the layers that can bear 8 bits. Tensors are named after layers."""
     from ai_edge_litert.interpreter import Interpreter
 
-    rough = [layer.name for layer in model.layers[1:] if EXACT not in layer.name]
+    def marked(name: str) -> bool:
+        return EXACT in name or UNQUANTISED in name
+
+    rough = [layer.name for layer in model.layers[1:] if not marked(layer.name)]
     tensors = Interpreter(model_content=converted).get_tensor_details()
     names = [tensor["name"] for tensor in tensors]
-    return [n for n in names if EXACT in n or not any(f"/{layer}" in n for layer in rough)]
+    return [n for n in names if marked(n) or not any(f"/{layer}" in n for layer in rough)]

@@ -1,7 +1,7 @@
-"""Keras's Adam and batch normalisation through TensorFlow's single kernels.
+"""Faster forms of Keras's Adam, batch normalisation and dense layer, for TensorFlow on a CPU.
 
-Keras spells each out as many passes over memory, which TensorFlow on a CPU runs one by one. These
-give the same numbers, and never appear in a saved model.
+Keras spells the first two out as many passes over memory, where TensorFlow has one kernel. All
+give the same numbers as Keras's own, and never appear in a saved model.
 """
 
 from typing import Any
@@ -42,3 +42,19 @@ class FusedNorm(keras.layers.BatchNormalization):
         for average, value in ((self.moving_mean, mean), (self.moving_variance, variance)):
             average.assign(average * self.momentum + value * (1 - self.momentum))
         return outputs
+
+
+class WideDense(keras.layers.Dense):
+    """For inputs (N, features) and a kernel far larger than the batch."""
+
+    def call(self, inputs: Any, training: bool | None = None) -> Any:
+        @tf.custom_gradient
+        def product(x: Any, kernel: Any) -> Any:
+            def gradients(upstream: Any) -> Any:
+                # TensorFlow's own order of factors repacks the whole kernel, at twice the cost.
+                to_x = tf.transpose(tf.matmul(kernel, tf.transpose(upstream)))
+                return to_x, tf.matmul(x, upstream, transpose_a=True)
+
+            return tf.matmul(x, kernel), gradients
+
+        return self.activation(product(inputs, tf.convert_to_tensor(self.kernel)) + self.bias)

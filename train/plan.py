@@ -25,7 +25,7 @@ _FINE_TUNING_RATE, _LARGEST_FINE_TUNING_BATCH = 0.1, 64
 # On fewer frames than this a trained model soon forgets more than it learns. It then keeps its
 # batch statistics, and its learning rate is cut once more.
 _FEW_FRAMES = 1000
-_FLAGS_THAT_MATTER = ("epochs", "steps", "minutes", "seed", "reuse", "mixed_precision")
+_FLAGS_THAT_MATTER = ("epochs", "steps", "minutes", "seed", "reuse")
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 import json
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +13,12 @@ _POSITIVE = (
     *("minutes", "epochs", "steps", "pause_after", "real_frames", "batch_size"),
     *("learning_rate", "prior_width", "reuse", "workers"),
 )
+
+
+def cpu_has_bfloat16() -> bool:
+    from llvmlite.binding import get_host_cpu_features
+
+    return bool(get_host_cpu_features().get("avx512bf16"))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -65,8 +71,8 @@ class Pose(Data):
     """The furthest that the augmentation moves a crop's centre along each axis."""
     prior_width: int | None = None
     """The size of the bottleneck, in the presets that have a prior."""
-    mixed_precision: bool = False
-    """Compute in bfloat16 while training. The saved model is float32 all the same."""
+    mixed_precision: bool = field(default_factory=cpu_has_bfloat16)
+    """Compute in bfloat16 while training, by default if the CPU can. The model stays float32."""
     json: bool = False
     """Print run.json's content."""
 

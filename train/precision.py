@@ -3,10 +3,12 @@
 from typing import Any
 
 from train.backend import keras
-from train.fused import ON_TENSORFLOW, FusedNorm
+from train.fused import ON_TENSORFLOW, FusedNorm, WideDense
 
 # In the names of the layers for which 8 bits are too few, such as those that hold coordinates.
 EXACT = "exact_"
+# In the names of those that can bear bfloat16, but not int8.
+UNQUANTISED = "float_"
 
 
 def training_twin(model: keras.Model, mixed_precision: bool, freeze_norms: bool) -> keras.Model:
@@ -20,11 +22,17 @@ def training_twin(model: keras.Model, mixed_precision: bool, freeze_norms: bool)
             config["trainable"] &= not freeze_norms
             if ON_TENSORFLOW:
                 return FusedNorm.from_config(config)
+        if ON_TENSORFLOW and isinstance(operation, keras.layers.Dense) and _is_wide(operation):
+            return WideDense.from_config(config)
         return type(operation).from_config(config)
 
     twin = keras.models.clone_model(model, clone_function=clone)
     copy_weights(model, twin)
     return twin
+
+
+def _is_wide(dense: keras.layers.Dense) -> bool:
+    return len(dense.input.shape) == 2 and dense.use_bias and dense.count_params() > 500_000
 
 
 def copy_weights(source: keras.Model, target: keras.Model) -> None:

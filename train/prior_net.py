@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 
 from train.backend import keras
-from train.precision import EXACT
+from train.precision import EXACT, UNQUANTISED
 from train.presets import PriorNet
 
 layers = keras.layers
 _LEAK = 0.05
-_FEATURES, _FIRST_DENSE = f"{EXACT}features", "dense0"
+_FEATURES, _FIRST_DENSE = f"{UNQUANTISED}features", "dense0"
 
 
 def build_bottleneck(net: PriorNet, crops: Any) -> Any:
@@ -19,7 +19,7 @@ def build_bottleneck(net: PriorNet, crops: Any) -> Any:
     # background at 0 it learns far sooner.
     x = layers.Rescaling(-1.0, 1.0, name=f"{EXACT}nearness")(crops)
     for index, halves in enumerate((True, True, False)):
-        name, stride = f"{EXACT}conv{index}", 2 if halves and not net.max_pooling else 1
+        name, stride = f"{UNQUANTISED}conv{index}", 2 if halves and not net.max_pooling else 1
         x = layers.Conv2D(net.filters, 5, stride, name=name)(x)
         x = layers.LeakyReLU(_LEAK, name=f"{name}_leaky")(x)
         if halves and net.max_pooling:

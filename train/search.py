@@ -36,7 +36,6 @@ def search(tune: Tune) -> dict[str, Any]:
         model=tune.model,
         minutes=_DEFAULT_MINUTES if tune.minutes is None and tune.steps is None else tune.minutes,
         steps=tune.steps,
-        mixed_precision=tune.mixed_precision,
     )
     with ExitStack() as files:
         plan = make_plan(pose, files)

@@ -165,6 +165,7 @@ class _Sitting:
             "prior_loss_mm": self.prior_loss,
             "init": self.pose.init and str(self.pose.init),
             "software": self.software,
+            "mixed_precision": self.pose.mixed_precision,
             "settings": plan.settings,
             "data": plan.data,
             "history": progress.history,

@@ -25,7 +25,6 @@ class Tune(Data):
     steps: int | None = None
     size_cost: float = 0.5
     """The error in mm that a model must gain to be worth twice the parameters."""
-    mixed_precision: bool = False
     json: bool = False
 
     def run(self) -> dict[str, Any]:
