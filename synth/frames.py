@@ -17,6 +17,7 @@ from synth.scenes import Scenes, SceneSampler
 from synth.sensor import DepthSensor, Grid
 
 FRAMES_PER_TASK = 32
+_LARGE_BLOCK_BYTES = 30_000_000
 
 
 class FrameSource:
@@ -32,6 +33,9 @@ class FrameSource:
         rgb: bool = False,
         backgrounds: Path | None = None,
     ) -> None:
+        # Once glibc has freed a block this large, it keeps the batches' memory for the next batch.
+        # Fresh pages from the system would take a third of the time.
+        np.empty(_LARGE_BLOCK_BYTES, np.uint8)
         self.camera = profile.camera
         self.sampler = SceneSampler(profile, seed, rig)
         self._sensor = DepthSensor(profile, seed, sensor)

@@ -11,10 +11,9 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
 from numba.extending import (
-    intrinsic,
     lower_builtin,
     models,
     register_jitable,
@@ -29,6 +28,8 @@ Lanes = Any  # they exist only in compiled code
 # For functions that take or return lanes, which then stay in registers.
 lanewise = register_jitable(forceinline=True, error_model="numpy")
 _INT = ir.IntType(32)
+# Callers leave out the first argument, which a type checker would miss.
+intrinsic: Callable[..., Callable[..., Any]] = extending.intrinsic
 
 
 class _Lanes(types.Type):
@@ -86,8 +87,12 @@ def _read(builder: Any, address: Any, count: int) -> Any:
     return builder.load(builder.bitcast(address, vector.as_pointer()), align=4)
 
 
-def _write(builder: Any, address: Any, vector: Any) -> None:
-    builder.store(vector, builder.bitcast(address, vector.type.as_pointer()), align=4)
+def _join(builder: Any, parts: list[Any]) -> Any:
+    """Vectors end to end."""
+    if len(parts) == 1:
+        return parts[0]
+    low, high = _join(builder, parts[: len(parts) // 2]), _join(builder, parts[len(parts) // 2 :])
+    return _shuffle(builder, low, high, range(2 * low.type.count))
 
 
 def _define(function: Callable[..., Any], on_floats: str, on_integers: str) -> None:
@@ -191,10 +196,8 @@ def shifted(typing: Any, values: Any, before: Any, by: Any) -> Any:
         return None
 
     def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        order = INDICES + COUNT - by.literal_value
-        return _shuffle(
-            builder, *_spread(context, builder, (before, values), arguments[1::-1], values), order
-        )
+        low, high = _spread(context, builder, (before, values), arguments[1::-1], values)
+        return _shuffle(builder, low, high, INDICES + COUNT - by.literal_value)
 
     return values(values, before, by), build
 
@@ -227,22 +230,22 @@ def load(typing: Any, array: Any, at: Any) -> Any:
 @intrinsic
 def store(typing: Any, array: Any, at: Any, lanes: Any) -> Any:
     def build(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        _write(builder, _address(context, builder, array, *values[:2]), values[2])
+        address = _address(context, builder, array, *values[:2])
+        builder.store(values[2], builder.bitcast(address, values[2].type.as_pointer()), align=4)
 
     return types.void(array, types.intp, _Lanes(array.dtype)), build
 
 
 @intrinsic
-def store_square(typing: Any, picture: Any, at: Any, width: Any, lanes: Any) -> Any:
-    """Store the lanes as four rows of four pixels, in a picture of that `width`."""
+def load_across(typing: Any, squares: Any, at: Any) -> Any:
+    """One row of pixels through four squares that follow each other."""
 
-    def build(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        address = _address(context, builder, picture, *values[:2])
-        for row in INDICES.reshape(SIDE, SIDE):
-            _write(builder, address, _shuffle(builder, values[3], values[3], row))
-            address = builder.gep(address, [values[2]])
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        address = _address(context, builder, squares, *values)
+        starts = [builder.gep(address, [_INT(square * COUNT)]) for square in range(SIDE)]
+        return _join(builder, [_read(builder, start, SIDE) for start in starts])
 
-    return types.void(picture, types.intp, types.intp, _Lanes(picture.dtype)), build
+    return _Lanes(squares.dtype)(squares, types.intp), build
 
 
 @intrinsic
@@ -271,10 +274,8 @@ def gather_rows(typing: Any, table: Any, rows: Any, first: Any) -> Any:
         for lane in range(COUNT):
             at = builder.mul(builder.load(builder.gep(listed, [_INT(lane)])), _INT(4))
             parts.append(_read(builder, _address(context, builder, table, values[0], at), 4))
-        while len(parts) > 2:
-            both = range(2 * parts[0].type.count)
-            parts = [_shuffle(builder, *parts[i : i + 2], both) for i in range(0, len(parts), 2)]
-        columns = [_shuffle(builder, *parts, INDICES * 4 + column) for column in range(4)]
+        joined = _join(builder, parts)
+        columns = [_shuffle(builder, joined, joined, INDICES * 4 + column) for column in range(4)]
         return context.make_tuple(builder, signature.return_type, columns)
 
     return types.UniTuple(_Lanes(table.dtype), 4)(table, rows, types.intp), build

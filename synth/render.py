@@ -1,5 +1,6 @@
 """The command that renders a data set."""
 
+import gc
 import hashlib
 import sys
 from dataclasses import dataclass
@@ -138,4 +139,7 @@ class Render:
 
 
 if __name__ == "__main__":
+    # Numba brings very many objects. Searching them for garbage slows the start and the exit.
+    gc.set_threshold(100_000)
     main(Render)
+    gc.freeze()

@@ -19,6 +19,7 @@ from synth.nyu_folder import whole_frames, write_nyu
 # Each split's first frame index, so that neither split depends on the other's size.
 FIRST_FRAME = {"train": 0, "test": 1_000_000_000}
 _WHOLE_FRAMES_PER_TASK = 4
+_FAST_FRAMES_PER_TASK = 128  # the rasteriser is so quick that Python's share of a task counts
 
 
 def render_file(
@@ -35,7 +36,8 @@ def render_file(
         raise HandforgeError(f"{out} is a folder. Give --out a file's name, or use --format nyu.")
     with write_dataset(out, info, overwrite) as writer:
         make_worker = partial(_worker, _crops, make_source)
-        _fill(writer.append, make_worker, counts, FRAMES_PER_TASK, workers, processes)
+        per_task = FRAMES_PER_TASK if processes else _FAST_FRAMES_PER_TASK
+        _fill(writer.append, make_worker, counts, per_task, workers, processes)
 
 
 def render_folder(

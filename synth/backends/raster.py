@@ -45,7 +45,7 @@ def blank_canvas(faces: np.ndarray, width: int, height: int) -> Canvas:
     for face in range(len(faces)):
         for corner in range(3):
             corners[corner, face] = faces[face, corner]
-    width, height = -(-width // SIDE) * SIDE, -(-height // SIDE) * SIDE
+    width, height = -(-width // COUNT) * COUNT, -(-height // SIDE) * SIDE
     pixels = width * height
     room = np.zeros(2 * pixels + COUNT, np.float32)
     start = -np.int64(room.ctypes.data) // 4 % COUNT  # so that each tile is one cache line
@@ -76,16 +76,18 @@ def draw_depth(
 ) -> None:
     """Draw scene i into `canvas.depth`."""
     corners, tiles, depth = canvas
-    across, down = -(-views.size[i, 0] // SIDE), -(-views.size[i, 1] // SIDE)
+    across, down = -(-views.size[i, 0] // COUNT) * SIDE, -(-views.size[i, 1] // SIDE)
     screen = project(vertices[i], views.intrinsics[i])
     u, v = math.floor(views.intrinsics[i, 2]), math.floor(views.intrinsics[i, 3])
     _draw(screen, u, v, corners, mirrored[i], 1 / views.far_mm[i], across, down, tiles, None)
     for row in range(down):
-        for column in range(across):
+        for column in range(0, across, SIDE):
             tile, at = (row * across + column) * COUNT, (row * depth.shape[1] + column) * SIDE
-            nearness = lanes.load(tiles, tile)
-            lanes.store_square(depth, at, depth.shape[1], where(nearness > 0, 1 / nearness, 0))
-            lanes.store(tiles, tile, nearness * 0)
+            for y in range(SIDE):
+                nearness = lanes.load_across(tiles, tile + y * SIDE)
+                lanes.store(depth, at + y * depth.shape[1], where(nearness > 0, 1 / nearness, 0))
+            for x in range(SIDE):
+                lanes.store(tiles, tile + x * COUNT, nearness * 0)
 
 
 @kernel
