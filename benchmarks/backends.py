@@ -148,6 +148,8 @@ def _plain_blender_loop(persistent: bool, stripped: bool = False) -> Work:
         skin.use_nodes = scene.world.use_nodes = True
         next(o for o in scene.objects if o.type == "MESH").data.materials[0] = skin
         tree, scene.render.film_transparent = scene.world.node_tree, False
+        if not persistent:  # or it would spend most of every call on the same importance map
+            scene.world.cycles.sampling_method = "NONE"
         panorama = tree.nodes.new("ShaderNodeTexEnvironment")
         panorama.image = bpy.data.images.load(str(shipped_panoramas()[0]))
         tree.links.new(panorama.outputs[0], tree.nodes["Background"].inputs[0])

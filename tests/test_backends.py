@@ -113,7 +113,7 @@ def test_light_has_the_asked_strength_and_casts_a_shadow_as_soft_as_asked(render
     np.testing.assert_allclose(hard[20:40, 90:110].mean((0, 1)), lit, rtol=0.08)
     # The card's shadow falls 60 mm to the left and 30 mm down: 30 and 15 pixels.
     np.testing.assert_allclose(hard[75:84, 30:39].mean((0, 1)), 0.1, atol=0.02)
-    half_lit = [((0.2 < red) & (red < 0.4)).sum() for red in (hard[..., 0], soft[..., 0])]
+    half_lit = [((red > 0.2) & (red < 0.4)).sum() for red in (hard[..., 0], soft[..., 0])]
     assert half_lit[1] > 3 * half_lit[0]
 
 

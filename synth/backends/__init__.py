@@ -36,7 +36,7 @@ class Pixels(NamedTuple):
 
 
 class Lighting(NamedTuple):
-    """One scene's light. The direction points at it, in camera space, and colours are linear RGB."""
+    """One scene's light. The direction points at it, in camera space. Colours are linear RGB."""
 
     key_direction: np.ndarray
     key: np.ndarray  # the brightness of a white surface that faces this light alone

@@ -13,7 +13,7 @@ from synth.backends import NEAR_MM, Light, Lighting, Pixels, Views
 from synth.gltf import vertex_normals
 from synth.scenes import Scenes
 
-DEBIAN_PACKAGES = "libegl1 libgl1 libgl1-mesa-dri libglu1-mesa"
+DEBIAN_PACKAGES = "libegl1 libgl1 libgl1-mesa-dri"
 _TO_OPENGL = np.array([1, 1, -1], np.float32)  # its camera looks along -z
 _KEY_LIGHTS = 3  # spread over the key's width; pyrender takes four lights, and one is the sky's
 _SHADOW_PX, _SHADOW_REACH_MM, _SHADOW_DEPTH_MM = 256, 220.0, 3000.0

@@ -161,8 +161,9 @@ def _prepare_cycles() -> str:
 
     # Only the engine can read a render's pixels. Any other way leads through a file.
     def render_and_keep(engine: Any, depsgraph: Any) -> None:
+        ours = "handforge" in depsgraph.scene  # rendering may free the graph
         render(engine, depsgraph)
-        if "handforge" in depsgraph.scene:
+        if ours:
             result = engine.get_result()
             for layer in result.layers[0].passes:
                 pixels = np.empty((result.resolution_y, result.resolution_x, layer.channels), "f4")

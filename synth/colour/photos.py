@@ -15,8 +15,10 @@ from synth.backends.bpy_module import silenced, start_bpy
 from synth.colour.looks import GAMMA
 
 _HDR = (".exr", ".hdr")
-_SUFFIXES = (".jpg", ".jpeg", ".jfif", ".png", ".webp", ".avif", ".bmp", ".gif", ".tif", ".tiff")
-_SUFFIXES += (".tga", ".ppm", ".pgm", ".pnm", *_HDR)
+_SUFFIXES = (
+    *(".jpg", ".jpeg", ".jfif", ".png", ".webp", ".avif", ".bmp", ".gif", ".tif", ".tiff", ".tga"),
+    *(".ppm", ".pgm", ".pnm", *_HDR),
+)
 _PHOTO_PX, _PANORAMA_PX = 512, 2048
 _BEHIND_ALPHA = (128, 128, 128, 255)
 
