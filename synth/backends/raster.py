@@ -139,12 +139,12 @@ def _draw(
             found += np.uint64(table[_TILES, at] > 0)
         for index in range(found):
             f = shown[index]
-            left, right = np.int64(table[_LEFT, f]), np.int64(table[_RIGHT, f])
+            left, right = int(table[_LEFT, f]), int(table[_RIGHT, f])
             x0, y0, x1, y1 = table[_X0, f], table[_Y0, f], table[_X1, f], table[_Y1, f]
             x2, y2, w0, most = table[_X2, f], table[_Y2, f], table[_W0, f], table[_MOST, f]
             per_x, per_y = table[_PER_X, f], table[_PER_Y, f]
-            column, row = left, np.int64(table[_TOP, f])
-            for _ in range(np.int64(table[_TILES, f])):
+            column, row = left, int(table[_TOP, f])
+            for _ in range(int(table[_TILES, f])):
                 x, y = tile_x + column * SIDE, tile_y + row * SIDE
                 ax, ay, bx, by, cx, cy = x0 - x, y0 - y, x1 - x, y1 - y, x2 - x, y2 - y
                 # Two faces compare the same products for the edge they share, so none leaves a gap.
@@ -156,7 +156,7 @@ def _draw(
                 if owners is not None:
                     wins = inside & (nearness > before)
                     lanes.store(owners, tile, where(wins, batch + f, lanes.load(owners, tile)))
-                wraps = np.int64(column == right)
+                wraps = int(column == right)
                 column, row = column + 1 - wraps * (right + 1 - left), row + wraps
 
 
