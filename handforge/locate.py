@@ -1,7 +1,7 @@
 """Finds a hand in a depth frame, with no label.
 
 Compiled code proposes places. A small network, trained by train.locator, looks at each and says
-whether a hand is near, where its centre is, and which hand it is.
+whether a hand is near, and where its centre is.
 """
 
 import math
@@ -19,7 +19,8 @@ from handforge.runtime import LiteModel
 
 PRETRAINED_LOCATOR = ASSETS / "locator.tflite"
 
-# The network's outputs: two logits, then the way to the centre along u, v and depth.
+# The network's outputs: two logits, then the way to the centre along u, v and depth. LEFT
+# serves training only: the network is too small to tell the hands apart reliably.
 HAND, LEFT, OFFSET, OUTPUTS = 0, 1, slice(2, 5), 5
 OFFSET_UNIT_MM = 50.0
 
@@ -40,8 +41,6 @@ class Detection:
     """v, u in pixels and depth in cm: an estimate of `crop.label_center`."""
     confidence: float
     """That this is a hand, from 0 to 1."""
-    left: float
-    """That the picture shows a left hand, from 0 to 1."""
 
 
 class Locator:
@@ -71,10 +70,11 @@ class Locator:
             if followed and followed.confidence >= _LEAST_TRACKED_CONFIDENCE:
                 return followed
         best, best_merit = None, -math.inf
-        for point in candidates(depth_mm, *focal):
+        for rank, point in enumerate(candidates(depth_mm, *focal), 1):
             if _merit(1.0, point[2]) <= best_merit or (best and _is_on(best, point, focal)):
                 continue
-            found = self._follow(depth_mm, point, focal)
+            # The further down the list, the longer the odds against a hand.
+            found = self._follow(depth_mm, point, focal, doubt=math.log(rank))
             if found and found.confidence >= self._least_confidence:
                 merit = _merit(found.confidence, found.center[2] * 10)
                 if merit > best_merit:
@@ -82,13 +82,13 @@ class Locator:
         return best
 
     def _follow(
-        self, depth_mm: np.ndarray, point: np.ndarray, focal: tuple[float, float]
+        self, depth_mm: np.ndarray, point: np.ndarray, focal: tuple[float, float], doubt: float = 0
     ) -> Detection | None:
         """Step from a point to the centre of the hand beside it, and judge that place."""
         for _ in range(_MOST_STEPS):
             view = view_at(depth_mm, point, *focal, self._view_size)
             output = self._network(view[None])[0]
-            if _probability(output[HAND]) < _WORTH_FOLLOWING:
+            if _probability(output[HAND] - doubt) < _WORTH_FOLLOWING:
                 return None
             point = moved(point, output[OFFSET] * OFFSET_UNIT_MM, focal)
             if point[2] < NEAREST_MM:
@@ -99,9 +99,8 @@ class Locator:
         view = view_at(depth_mm, point, *focal, self._view_size)
         mirrored = self._network(view[None, :, ::-1])[0] * (1, -1, -1, 1, 1)
         rest = mirrored[OFFSET] * OFFSET_UNIT_MM / 2
-        hand, left = (output[:2] + mirrored[:2]) / 2
         center = crop.center_at(moved(point, rest, focal))
-        return Detection(center, _probability(hand), _probability(left))
+        return Detection(center, _probability((output[HAND] + mirrored[HAND]) / 2 - doubt))
 
 
 def moved(point: np.ndarray, offset_mm: np.ndarray, focal: tuple[float, float]) -> np.ndarray:

@@ -15,7 +15,6 @@ from handforge.paths import ASSETS
 
 _THRESHOLDS = 0.5, 0.8, 0.9, 0.95, 0.98
 _ELSEWHERE_MM = 80
-_SURE_OF_SIDE = 0.9
 
 
 @dataclass(frozen=True)
@@ -36,17 +35,12 @@ class CheckLocator:
             raise HandforgeError("--frames must be 100 or more, and --seed 0 or more.")
         tasks = range(self.frames // FRAMES_PER_TASK)
         rows = np.concatenate(list(ordered_map(self._scorer, tasks, self.workers)))
-        has_hand, confidence, error_mm, right_side = rows.T
+        has_hand, confidence, error_mm = rows.T
         hands, found = has_hand == 1, (has_hand == 1) & (error_mm < _ELSEWHERE_MM)
         result = {
             "hands": int(hands.sum()),
             "empty": int((~hands).sum()),
             "center_mm": {"mean": error_mm[found].mean(), "median": np.median(error_mm[found])},
-            "side": {
-                "right": (right_side[found] > 0.5).mean(),
-                "sure": (np.abs(right_side[found] - 0.5) > _SURE_OF_SIDE - 0.5).mean(),
-                "sure_and_wrong": (right_side[found] < 1 - _SURE_OF_SIDE).mean(),
-            },
             "at_confidence": {
                 least: {
                     "found": (found & (confidence >= least))[hands].mean(),
@@ -68,18 +62,17 @@ class CheckLocator:
         source = WholeFrames(load_profile(self.profile), self.seed)
 
         def score(frame: Frame) -> tuple[float, ...]:
-            """Whether there is a hand, the confidence, the error, the belief in the true side."""
+            """Whether there is a hand, the confidence, and the centre's error in mm."""
             hand = locator.locate(frame.depth_mm, frame.camera)
             if hand is None or frame.center is None:
-                return frame.shows_hand, hand.confidence if hand else 0, np.inf, 0
+                return frame.shows_hand, hand.confidence if hand else 0, np.inf
             ours, true = frame.camera.to_xyz(np.stack([crop.center_uvd(hand.center), frame.center]))
-            side = hand.left if frame.left else 1 - hand.left
-            return 1, hand.confidence, float(np.linalg.norm(ours - true)), side
+            return 1, hand.confidence, float(np.linalg.norm(ours - true))
 
         # A hand that is partly out of sight may be reported or not.
         return lambda task: np.array(
             [score(f) for f in source.frames(task) if f.shows_hand or f.visible <= 0.1]
-        ).reshape(-1, 4)
+        ).reshape(-1, 3)
 
 
 if __name__ == "__main__":
