@@ -45,9 +45,9 @@ class Ablation:
     out: Path
     data: Path | None = None
     """Real frames to score on. Without them the models are only trained."""
-    frames: int = 100_000
-    steps: int = 4000
-    batch_size: int = 128
+    frames: int = 30_000
+    steps: int = 1500
+    batch_size: int = 32
     seeds: tuple[int, ...] = (0, 1, 2)
     jobs: int = 1
     """Runs to train at once."""
