@@ -8,7 +8,7 @@ from handforge.crop import SIZE
 from handforge.joints import JOINTS
 from handforge.model_io import PIXELS_PER_UNIT
 from train.backend import keras
-from train.precision import EXACT
+from train.precision import EXACT, UNQUANTISED
 from train.presets import VotingNet
 
 layers = keras.layers
@@ -31,6 +31,8 @@ def build_voting(net: VotingNet, crops: Any) -> Any:
     while x.shape[1] < net.cells:
         maps.pop()
         name, width = f"up{len(maps) - 1}", maps[-1].shape[-1]
+        if maps[-1].shape[1] == net.cells:  # its rare, tall peaks would leave int8 too few levels
+            name = UNQUANTISED + name
         x = layers.Conv2DTranspose(width, 2, 2, name=f"{name}_spread")(x)
         x = _unit(layers.Add(name=f"{name}_join")([x, maps[-1]]), width, name)
     return _vote(x, nearness)
