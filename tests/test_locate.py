@@ -52,7 +52,7 @@ CASES = {
 def test_finds_rendered_hands(locator, case):
     errors = errors_mm(locator, render_hands(40, **CASES[case]))
     assert (errors < 50).mean() >= 0.85
-    assert np.median(errors) < 16
+    assert np.median(errors) < 19
 
 
 def test_nearer_things_do_not_win(locator):

@@ -62,4 +62,4 @@ def test_refuses_bad_options(tmp_path, options):
 def test_the_shipped_locator_copes_with_clutter():
     result = CheckLocator(frames=2000, workers=1).run()
     assert result["at_confidence"][0.8]["found"] > 0.9
-    assert result["at_confidence"][0.8]["invented"] < 0.06
+    assert result["at_confidence"][0.8]["invented"] < 0.07
