@@ -38,6 +38,11 @@ def start_pyrender() -> Any:
             f"pyrender cannot start OpenGL through EGL ({cause}). On Debian or Ubuntu, run: "
             f"sudo apt-get install {DEBIAN_PACKAGES}"
         ) from error
+    # The PyOpenGL that pyrender pins looks for this type where Python kept it before 3.12.
+    from OpenGL.arrays import ArrayDatatype, ctypesparameters
+
+    handler = ctypesparameters.CtypesParameterHandler()
+    ArrayDatatype.getRegistry().register(handler, [ctypesparameters.ParamaterType])
     return pyrender
 
 
