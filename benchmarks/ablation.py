@@ -11,7 +11,7 @@ import numpy as np
 
 from handforge.cli import main
 from handforge.joints import MARKER_NAMES
-from synth.profile import Profile, load_profile
+from synth.profile import NO_PROPS, Profile, load_profile
 from synth.render import Render
 from train.run_folder import REPORT, read_report
 
@@ -23,7 +23,6 @@ def removals(profile: Profile) -> dict[str, dict[str, Any]]:
     # Uncalibrated labels: each B marker at its bone's joint and each A marker at the next one.
     at_joints = {name: (0, float(name.endswith("A")), 0) for name in MARKER_NAMES[:30]}
     at_joints |= {"PALM_1": (-15, 0, 0), "PALM_2": (15, 0, 0), "PALM_3": (0, 0.8, 0)}
-    no_props = {f"{prop}_share": 0 for prop in ("sleeve", "body", "clutter", "wall")}
     return {
         WHOLE: {},
         "marker_calibration": {"markers": at_joints},
@@ -34,7 +33,7 @@ def removals(profile: Profile) -> dict[str, dict[str, Any]]:
         },
         "pose_patterns": {"articulation": {"independent_share": 1}},
         "forearm": {"surroundings": {"forearm": False, "sleeve_share": 0}},
-        "body_and_clutter": {"surroundings": no_props},
+        "body_and_clutter": {"surroundings": NO_PROPS},
     }
 
 

@@ -95,11 +95,3 @@ def turn_anywhere(state: np.ndarray, axes: np.ndarray) -> None:
     turn(axes, 0, 1, uniform(state, 0.0, 360.0))
     turn(axes, 1, 2, math.degrees(math.acos(uniform(state, -1.0, 1.0))))
     turn(axes, 0, 1, uniform(state, 0.0, 360.0))
-
-
-@inlined
-def copy_into(target: np.ndarray, source: np.ndarray) -> None:
-    """`target[:] = source` for 2-D arrays, which Numba takes seconds to compile."""
-    for row in range(source.shape[0]):
-        for column in range(source.shape[1]):
-            target[row, column] = source[row, column]

@@ -17,6 +17,8 @@ from synth.colour.settings import Colour
 from synth.sections import Amount, AmountRange, Range, Section, Share, ShareRange, ordered
 
 PROFILES = ASSETS / "profiles"
+# The changes to [surroundings] that leave the hand and forearm alone in the scene.
+NO_PROPS = {f"{prop}_share": 0 for prop in ("sleeve", "body", "clutter", "wall")}
 
 _Pixels = Annotated[float, Field(ge=-8, le=8)]
 _Patch = Annotated[float, Field(ge=1, le=16)]

@@ -7,7 +7,7 @@ from scipy import ndimage
 
 from handforge import crop
 from synth.frames import FrameSource
-from synth.profile import Profile
+from synth.profile import NO_PROPS, Profile
 
 CANDIDATES = {
     "block_px": (1, 1.5, 2, 2.5, 3, 3.5, 4, 5),
@@ -18,7 +18,6 @@ CANDIDATES = {
 # Each constant is set by the statistic in the same place.
 STATISTICS = ("repeated neighbours", "area in pixels", "outline in pixels", "roughness in mm")
 _STEPS_PX = (0.5, 0.25, 0.125, 0.0625, 0.03125)
-_BARE = {f"{prop}_share": 0 for prop in ("sleeve", "body", "clutter", "wall")}
 
 
 class SensorFit(NamedTuple):
@@ -42,7 +41,7 @@ def fit_sensor(
     def render(constants: dict[str, float], enabled: bool = True) -> np.ndarray:
         ranges = {key: (value, value) for key, value in constants.items()}
         alone[name] = {"weight": 1, "box_share": 0, "disparity_step_px": step, **ranges}
-        changed = profile.changed({"sensors": alone, "surroundings": _BARE})
+        changed = profile.changed({"sensors": alone, "surroundings": NO_PROPS})
         source = FrameSource(changed, sensor=enabled)
         scenes = source.sampler.sample(np.arange(len(poses)), poses)
         return source.columns(scenes, centers)["image"][..., 0]
