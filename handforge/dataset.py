@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import h5py
 import numpy as np
@@ -20,6 +20,11 @@ FORMAT_VERSION = 1
 SPLITS = ("train", "test")
 # The columns that every file has, with the shape of one frame's entry.
 REQUIRED = {"image": (crop.SIZE, crop.SIZE, 1), "label": (JOINTS * 3,), "center": (3,)}
+# What a file of each kind holds, and the commands that make one.
+_KINDS = {
+    "poses": ("depth crops with joints", "synth.render or train.prepare"),
+    "pictures": ("colour pictures of gestures", "synth.gestures or train.prepare"),
+}
 _DAMAGE: tuple[Any, ...] = (OSError, KeyError, ValueError, RuntimeError, isal_zlib.error)
 
 
@@ -56,23 +61,35 @@ class DatasetInfo:
         )
 
 
-class Dataset:
-    """An open data set file. Pictures stay on disk until asked for."""
+class DataFile:
+    """An open HDF5 file with a column of pictures, which stay on disk until asked for."""
+
+    KIND: ClassVar[str]
+    SPLITS: ClassVar[tuple[str, ...]]
+    COLUMNS: ClassVar[dict[str, tuple[int, ...]]]
+    """Those that every split has, with the shape of one entry. The first holds the pictures."""
+    DTYPE: ClassVar[type]
+    """Of the pictures."""
 
     def __init__(self, path: Path | str) -> None:
         self.path = Path(path)
+        self._name, self._entry = next(iter(self.COLUMNS.items()))
+        wanted, self._makers = _KINDS[self.KIND]
         if not self.path.is_file():
-            raise HandforgeError(
-                f"{path} is not a file. Make a data set with synth.render or train.prepare."
-            )
+            raise HandforgeError(f"{path} is not a file. Make a data set with {self._makers}.")
         with self._reading():
             self._file = h5py.File(self.path, "r")
             if self._file.attrs.get("format_version", 0) > FORMAT_VERSION:
                 raise HandforgeError(f"{path} was written by a newer Handforge. Upgrade yours.")
-            self.info = DatasetInfo.from_attributes(self._file.attrs)
-            self._images = {s: self._file[f"image/{s}"] for s in SPLITS if self.has("image", s)}
+            if (kind := self._file.attrs.get("kind", "poses")) != self.KIND:
+                raise HandforgeError(
+                    f"{path} holds {_KINDS[kind][0]}, but this needs {wanted}. "
+                    f"Make those with {self._makers}."
+                )
+            splits = [split for split in self.SPLITS if self.has(self._name, split)]
+            self._images = {split: self._file[f"{self._name}/{split}"] for split in splits}
             self._check_shapes()
-            self._deflated = {s: _is_deflated_by_frame(i) for s, i in self._images.items()}
+            self._deflated = {s: self._is_deflated_by_frame(i) for s, i in self._images.items()}
 
     def __enter__(self) -> Self:
         return self
@@ -100,34 +117,36 @@ class Dataset:
             return self.column(name, split)
         return np.broadcast_to(default, self.count(split)).copy()
 
-    def images(self, split: str, rows: Sequence[int] | np.ndarray) -> np.ndarray:
-        """Crops (len(rows), 128, 128, 1) float32, in any order. Safe to call from threads."""
+    def _pictures(self, split: str, rows: Sequence[int] | np.ndarray) -> np.ndarray:
         stored = self._images[split]
-        images = np.empty((len(rows), *REQUIRED["image"]), np.float32)
+        images: np.ndarray = np.empty((len(rows), *self._entry), self.DTYPE)
         with self._reading():
             for image, row in zip(images, rows, strict=True):
                 if self._deflated[split]:
                     # Several times faster than HDF5's own filter, and outside its global lock.
                     _, chunk = stored.id.read_direct_chunk((row, 0, 0, 0))
                     raw = isal_zlib.decompress(chunk, bufsize=image.nbytes)
-                    image[:] = np.frombuffer(raw, np.float32).reshape(image.shape)
+                    image[:] = np.frombuffer(raw, self.DTYPE).reshape(image.shape)
                 else:
                     image[:] = stored[row]
         return images
 
-    def joints_uvd(self, split: str, rows: Any = slice(None)) -> np.ndarray:
-        """The labels (N, 14, 3) in frame pixels and mm."""
-        label, center = self.column("label", split, rows), self.column("center", split, rows)
-        return crop.from_label(label, center, self.info.camera)
-
     def _check_shapes(self) -> None:
         if not self._images:
-            raise ValueError("it has neither image/train nor image/test")
+            raise ValueError(f"it has neither {self._name}/train nor {self._name}/test")
         for split, images in self._images.items():
-            for name, entry in REQUIRED.items():
+            for name, entry in self.COLUMNS.items():
                 found, expected = self._file[f"{name}/{split}"].shape, (len(images), *entry)
                 if found != expected:
                     raise ValueError(f"{name}/{split} has shape {found}, not {expected}")
+
+    def _is_deflated_by_frame(self, images: h5py.Dataset) -> bool:
+        return (
+            images.dtype == self.DTYPE
+            and images.chunks == (1, *self._entry)
+            and images.compression == "gzip"
+            and images.id.get_create_plist().get_nfilters() == 1
+        )
 
     @contextmanager
     def _reading(self) -> Iterator[None]:
@@ -136,14 +155,25 @@ class Dataset:
         except _DAMAGE as error:
             raise HandforgeError(
                 f"{self.path} is damaged or is no Handforge data set: {error}. "
-                "Copy it again, or remake it with synth.render or train.prepare."
+                f"Copy it again, or remake it with {self._makers}."
             ) from error
 
 
-def _is_deflated_by_frame(images: h5py.Dataset) -> bool:
-    return (
-        images.dtype == np.float32
-        and images.chunks == (1, *REQUIRED["image"])
-        and images.compression == "gzip"
-        and images.id.get_create_plist().get_nfilters() == 1
-    )
+class Dataset(DataFile):
+    """An open file of depth crops and their joints."""
+
+    KIND, SPLITS, COLUMNS, DTYPE = "poses", SPLITS, REQUIRED, np.float32
+
+    def __init__(self, path: Path | str) -> None:
+        super().__init__(path)
+        with self._reading():
+            self.info = DatasetInfo.from_attributes(self._file.attrs)
+
+    def images(self, split: str, rows: Sequence[int] | np.ndarray) -> np.ndarray:
+        """Crops (len(rows), 128, 128, 1) float32, in any order. Safe to call from threads."""
+        return self._pictures(split, rows)
+
+    def joints_uvd(self, split: str, rows: Any = slice(None)) -> np.ndarray:
+        """The labels (N, 14, 3) in frame pixels and mm."""
+        label, center = self.column("label", split, rows), self.column("center", split, rows)
+        return crop.from_label(label, center, self.info.camera)

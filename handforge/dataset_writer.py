@@ -11,6 +11,7 @@ from isal import isal_zlib
 
 from handforge.dataset import REQUIRED, SPLITS, DatasetInfo
 from handforge.output import whole_output
+from handforge.pictures import PictureInfo
 
 _PICTURES = ("image", "rgb", "mask")
 # A centre is float64 because its window is truncated: rounding it could move that by a pixel.
@@ -60,7 +61,7 @@ class DatasetWriter:
                     column.id.write_direct_chunk((row, *origin), chunk)
             else:
                 column[start:] = values
-        if split == "train":
+        if split == "train" and "label" in frames:
             labels = np.asarray(frames["label"], np.float64)
             self._count += len(labels)
             self._sum += labels.sum(0)
@@ -95,11 +96,12 @@ class DatasetWriter:
 
 @contextmanager
 def write_dataset(
-    path: Path, info: DatasetInfo, overwrite: bool = False
+    path: Path, info: DatasetInfo | PictureInfo, overwrite: bool = False
 ) -> Iterator[DatasetWriter]:
     """A writer whose file appears at `path` only if the block ends without an error."""
     with whole_output(path, overwrite) as scratch, h5py.File(scratch, "w") as file:
         file.attrs.update(info.to_attributes())
         writer = DatasetWriter(file)
         yield writer
-        writer._finish()
+        if isinstance(info, DatasetInfo):
+            writer._finish()

@@ -1,0 +1,95 @@
+"""Reads a picture set: colour pictures of gestures. docs/data-format.md describes it."""
+
+import hashlib
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+
+from handforge.dataset import FORMAT_VERSION, DataFile
+from handforge.errors import HandforgeError
+
+HEIGHT, WIDTH = 76, 66
+SPLITS = ("train", "validation", "test")
+REQUIRED: dict[str, tuple[int, ...]] = {"rgb": (HEIGHT, WIDTH, 3), "gesture": ()}
+NO_SUBSET = -1
+
+
+@dataclass(frozen=True)
+class PictureInfo:
+    """The file's attributes."""
+
+    classes: tuple[str, ...]
+    """The gestures' names, in the order of their indices."""
+    synthetic: bool = False
+    subsets: tuple[str, ...] = ()
+    """The parts of the test split that are also scored apart, such as uniform and complex."""
+    settings: dict[str, Any] = field(default_factory=dict)
+    """What made the file, as JSON values."""
+
+    def to_attributes(self) -> dict[str, Any]:
+        return {
+            "format_version": FORMAT_VERSION,
+            "kind": PictureSet.KIND,
+            "source": "synthetic" if self.synthetic else "real",
+            "classes": list(self.classes),
+            "subsets": list(self.subsets),
+            "settings": json.dumps(self.settings),
+        }
+
+    @classmethod
+    def from_attributes(cls, attributes: Any) -> Self:
+        return cls(
+            classes=tuple(map(str, attributes["classes"])),
+            synthetic=attributes["source"] != "real",
+            subsets=tuple(map(str, attributes["subsets"])),
+            settings=json.loads(attributes["settings"]),
+        )
+
+
+class PictureSet(DataFile):
+    """An open file of colour pictures and their gestures."""
+
+    KIND, SPLITS, COLUMNS, DTYPE = "pictures", SPLITS, REQUIRED, np.uint8
+
+    def __init__(self, path: Path | str) -> None:
+        super().__init__(path)
+        with self._reading():
+            self.info = PictureInfo.from_attributes(self._file.attrs)
+            for split in filter(self.count, SPLITS):
+                gestures = self.column("gesture", split)
+                if gestures.dtype.kind not in "iu" or not (
+                    0 <= gestures.min() <= gestures.max() < len(self.info.classes)
+                ):
+                    raise ValueError(f"gesture/{split} is no index into its classes")
+
+    def pictures(self, split: str, rows: Sequence[int] | np.ndarray) -> np.ndarray:
+        """RGB (len(rows), 76, 66, 3) uint8, in any order. Safe to call from threads."""
+        return self._pictures(split, rows)
+
+    def names(self, split: str) -> list[str]:
+        """The file that each picture came from, or its row where there was none."""
+        if not self.has("name", split):
+            return [f"{split} {row}" for row in range(self.count(split))]
+        return [name.decode(errors="replace") for name in self.column("name", split)]
+
+    def gestures(self, split: str, classes: Sequence[str], owner: str = "the model") -> np.ndarray:
+        """Each picture's index (N,) in `classes`, which are matched by name whatever the case."""
+        stored = self.column("gesture", split)
+        places = {name.casefold(): index for index, name in enumerate(classes)}
+        lookup = np.array([places.get(name.casefold(), -1) for name in self.info.classes])
+        if unknown := [self.info.classes[i] for i in np.unique(stored) if lookup[i] < 0]:
+            raise HandforgeError(
+                f"{self.path} has pictures of {', '.join(unknown[:10])}, but {owner} knows only "
+                f"{', '.join(classes[:20])}. Name the folders as those, or train on these classes."
+            )
+        return lookup[stored]
+
+
+def fingerprints(pictures: np.ndarray) -> np.ndarray:
+    """A hash (N,) uint64 of each picture's pixels. Fixed for ever: saved models hold these."""
+    digests = (hashlib.sha256(picture.tobytes()).digest()[:8] for picture in pictures)
+    return np.frombuffer(b"".join(digests), "<u8")
