@@ -1,0 +1,23 @@
+"""The first layers of every gesture network."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from handforge.pictures import HEIGHT, WIDTH
+from train.backend import keras
+
+
+def picture_input(size: tuple[int, int] = (HEIGHT, WIDTH)) -> Any:
+    return keras.Input((*size, 3), name="pictures")
+
+
+def standardised(
+    pictures: Any, size: tuple[int, int], mean: ArrayLike, deviation: ArrayLike
+) -> Any:
+    """RGB from 0 to 255, to `size` and unit spread. `mean` and `deviation` are shares of 255."""
+    gain = 1 / np.asarray(deviation, float)
+    scale, offset = (gain / 255).tolist(), (-gain * np.asarray(mean)).tolist()
+    x = keras.layers.Rescaling(scale, offset, name="standardise")(pictures)
+    return x if x.shape[1:3] == size else keras.layers.Resizing(*size, name="resize")(x)

@@ -1,0 +1,24 @@
+"""The paper's own small networks."""
+
+from train.backend import keras
+from train.gesture_nets.inputs import picture_input, standardised
+from train.gesture_nets.table import SmallNet
+
+layers = keras.layers
+
+
+def build_small(net: SmallNet, classes: int) -> keras.Model:
+    pictures = picture_input()
+    x = standardised(pictures, net.size, mean=0.5, deviation=0.25)
+    for index, conv in enumerate(zip(net.filters, net.kernels, net.strides, strict=True), 1):
+        x = layers.Conv2D(*conv, "same", activation="relu", name=f"conv{index}")(x)
+        if net.norm_and_pool:
+            x = layers.BatchNormalization(momentum=0.95, name=f"norm{index}")(x)
+        if net.dropout:
+            x = layers.Dropout(net.dropout, name=f"dropout{index}")(x)
+        if net.norm_and_pool:
+            x = layers.MaxPooling2D(name=f"pool{index}")(x)
+    x = layers.Flatten(name="flatten")(x)
+    for index, width in enumerate(net.dense, 1):
+        x = layers.Dense(width, "relu", name=f"dense{index}")(x)
+    return keras.Model(pictures, layers.Dense(classes, name="logits")(x))
