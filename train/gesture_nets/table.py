@@ -50,6 +50,17 @@ class Backbone:
 
 
 _RESNET18 = Published("resnet", "timm/resnet18.a1_in1k", 11_699_112)
+_VGG16 = Published("vgg", "timm/vgg16.tv_in1k", 138_357_544)
+_INCEPTION_RESNET = Published(
+    "inception_resnet",
+    "timm/inception_resnet_v2.tf_in1k",
+    55_904_008,
+    side=299,
+    mean=(0.5, 0.5, 0.5),
+    deviation=(0.5, 0.5, 0.5),
+)
+_EFFICIENTNET = Published("efficientnet", "timm/efficientnet_b0.ra_in1k", 5_330_564)
+_MOBILENETV4 = Published("mobilenetv4", "timm/mobilenetv4_conv_small.e2400_r224_in1k", 3_799_112)
 _SMALL = SmallNet(norm_and_pool=True)
 
 NETWORKS: dict[str, SmallNet | Backbone] = {
@@ -64,5 +75,9 @@ NETWORKS: dict[str, SmallNet | Backbone] = {
     "small": _SMALL,
     "small_dropout": replace(_SMALL, dropout=0.25),
     "resnet18": Backbone(_RESNET18, size=(96, 96), stages=3),
+    "efficientnet_b0": Backbone(_EFFICIENTNET, size=(96, 96)),
+    "mobilenetv4": Backbone(_MOBILENETV4, size=(128, 128), stages=5),
+    "vgg16": Backbone(_VGG16, size=(64, 64), dropout=0.5),
+    "inception_resnet_v2": Backbone(_INCEPTION_RESNET, size=(107, 107), dropout=0.5),
 }
 DEFAULT = "resnet18"
