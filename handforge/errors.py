@@ -8,6 +8,10 @@ class HandforgeError(Exception):
     """Bad input or a missing requirement. The message names the cause and the remedy."""
 
 
+class Stopped(HandforgeError):
+    """The machine failed, not the input. Saved work is kept, and the same command goes on."""
+
+
 def require(module: str, extra: str) -> ModuleType:
     """Import a module that only the given extra installs."""
     try:
