@@ -13,7 +13,7 @@ import numpy as np
 kernel = numba.njit(cache=True, nogil=True, error_model="numpy")
 inlined = numba.njit(cache=True, nogil=True, error_model="numpy", inline="always")
 
-SHAPE_STREAM, ANGLE_STREAM, VIEW_STREAM, PROP_STREAM, SENSOR_STREAM = range(5)
+SHAPE_STREAM, ANGLE_STREAM, VIEW_STREAM, PROP_STREAM, SENSOR_STREAM, WALL_STREAM = range(6)
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 
 

@@ -1,14 +1,13 @@
 """From frame indices to labelled depth: scene, back end, sensor, crop."""
 
 from pathlib import Path
-from typing import cast
 
 import numpy as np
 
 from handforge import crop
 from handforge.errors import HandforgeError
 from handforge.joints import SCORED_MARKERS
-from synth.backends import BackendName, LitBackend, Views, open_backend, pick_backend
+from synth.backends import BackendName, Views, open_backend, pick_backend
 from synth.backends.raster import Raster
 from synth.profile import Profile
 from synth.raster_sensor import draw_and_read
@@ -46,8 +45,8 @@ class FrameSource:
         if rgb:
             from synth.colour.painter import Painter
 
-            lit = cast(LitBackend, self._backend)
-            self.painter = Painter(profile.colour, seed, self.sampler.rig, lit, backgrounds)
+            rig = self.sampler.rig
+            self.painter = Painter(profile.colour, seed, rig, self._backend, backgrounds)
 
     def __call__(self, frames: np.ndarray) -> dict[str, np.ndarray]:
         """The data set file's columns for these frame indices."""

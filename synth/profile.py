@@ -1,20 +1,30 @@
 """Every range that scenes are drawn from. assets/profiles/default.toml explains each one."""
 
-import tomllib
 from pathlib import Path
 from typing import Annotated, Any, Self
 
 import numpy as np
 import tomli_w
-from pydantic import AfterValidator, Field, ValidationError, model_validator
+from pydantic import AfterValidator, Field, model_validator
 
 from handforge.camera import Camera
 from handforge.errors import HandforgeError
 from handforge.joints import MARKER_NAMES
 from handforge.paths import ASSETS
+from handforge.text_files import read_toml
 from synth import skeleton as sk
 from synth.colour.settings import Colour
-from synth.sections import Amount, AmountRange, Range, Section, Share, ShareRange, ordered
+from synth.sections import (
+    Amount,
+    AmountRange,
+    Range,
+    Section,
+    Share,
+    ShareRange,
+    checked,
+    merged,
+    ordered,
+)
 
 PROFILES = ASSETS / "profiles"
 # The changes to [surroundings] that leave the hand and forearm alone in the scene.
@@ -153,28 +163,16 @@ class Profile(Section):
 
     def changed(self, changes: dict[str, Any], origin: object = "the profile") -> "Profile":
         """This profile with the keys of nested tables replaced."""
-        try:
-            return Profile.model_validate(_merged(self.model_dump(), changes))
-        except ValidationError as error:
-            problems = "; ".join(
-                f"{'.'.join(map(str, problem['loc']))}: "
-                + ("unknown key" if problem["type"] in _UNKNOWN_KEY else problem["msg"])
-                for problem in error.errors()[:5]
-            )
-            raise HandforgeError(
-                f"{origin}: {problems}. `python -m synth.new_profile` writes every valid key."
-            ) from error
+        remedy = "`python -m synth.new_profile` writes every valid key."
+        return checked(Profile, merged(self.model_dump(), changes), origin, remedy)
 
     def to_toml(self) -> str:
         return tomli_w.dumps(self.model_dump())
 
 
-_UNKNOWN_KEY = ("extra_forbidden", "unexpected_keyword_argument")
-
-
-def load_profile(source: str | Path | None = None) -> Profile:
-    """A shipped profile by name, or a TOML file. Keys that it leaves out keep their defaults."""
-    default = Profile.model_validate(_read(PROFILES / "default.toml"))
+def load_profile(source: str | Path | None = None, base: str | None = None) -> Profile:
+    """A shipped profile by name, or a TOML file. Keys that it leaves out are those of `base`."""
+    default = Profile.model_validate(read_toml(PROFILES / "default.toml"))
     if source is None:
         return default
     shipped = {path.stem: path for path in sorted(PROFILES.glob("*.toml"))}
@@ -183,20 +181,7 @@ def load_profile(source: str | Path | None = None) -> Profile:
         raise HandforgeError(
             f"no profile {source}. Give a TOML file or one of {', '.join(shipped)}."
         )
-    return default.changed(_read(path), path)
-
-
-def _read(path: Path) -> dict[str, Any]:
-    try:
-        return tomllib.loads(path.read_text("utf-8-sig"))
-    except ValueError as error:
-        raise HandforgeError(f"{path} is not TOML in UTF-8: {error}. Correct the file.") from error
-
-
-def _merged(base: Any, changes: Any) -> Any:
-    if isinstance(base, dict) and isinstance(changes, dict):
-        return base | {key: _merged(base.get(key), value) for key, value in changes.items()}
-    return changes
+    return (load_profile(base) if base else default).changed(read_toml(path), path)
 
 
 def _require_keys(table: str, found: dict[str, Any], names: tuple[str, ...]) -> None:

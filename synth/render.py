@@ -50,7 +50,7 @@ class Render:
     frame_size: tuple[int, int] | None = None
     """WIDTH HEIGHT of your camera's frames. By default those of --camera, or of the profile."""
     backend: BackendName | None = None
-    """By default raster; with --rgb, blender or else pyrender."""
+    """By default raster; with --rgb, the first installed of blender, pyrender and raster."""
     rgb: bool = False
     """Add a lit colour picture and a hand mask to each frame."""
     backgrounds: Path | None = None
@@ -77,7 +77,7 @@ class Render:
         make_source = partial(
             FrameSource, fitted, self.seed, backend, self.sensor, rig, self.rgb, self.backgrounds
         )
-        pool = self.workers, needs_processes(backend)
+        pool = self.workers, needs_processes(backend, self.rgb)
         if self.format == "nyu":
             nyu_folder.check_fits(profile, max(counts.values()))
             rendering.render_folder(make_source, counts, info, out, *pool)

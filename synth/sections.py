@@ -1,9 +1,13 @@
 """The types that a profile's tables are made of."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeVar
 
 import numpy as np
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
+
+from handforge.errors import HandforgeError
+
+_UNKNOWN_KEY = ("extra_forbidden", "unexpected_keyword_argument")
 
 
 def ordered(bounds: tuple[float, float]) -> tuple[float, float]:
@@ -27,3 +31,26 @@ class Section(BaseModel):
         numbers = {name: value for name, value in self if isinstance(value, float | tuple)}
         dtype = [(name, float, np.shape(value)) for name, value in numbers.items()]
         return np.array([tuple(numbers.values())], dtype)[0]
+
+
+Checked = TypeVar("Checked", bound=Section)
+
+
+def checked(kind: type[Checked], tables: Any, origin: object, remedy: str) -> Checked:
+    """`tables` as a `kind`, or else an error that names the wrong keys of `origin`."""
+    try:
+        return kind.model_validate(tables)
+    except ValidationError as error:
+        problems = "; ".join(
+            f"{'.'.join(map(str, problem['loc']))}: "
+            + ("unknown key" if problem["type"] in _UNKNOWN_KEY else problem["msg"])
+            for problem in error.errors()[:5]
+        )
+        raise HandforgeError(f"{origin}: {problems}. {remedy}") from error
+
+
+def merged(base: Any, changes: Any) -> Any:
+    """`base` with the keys of its nested tables replaced."""
+    if isinstance(base, dict) and isinstance(changes, dict):
+        return base | {key: merged(base.get(key), value) for key, value in changes.items()}
+    return changes

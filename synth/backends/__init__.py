@@ -13,7 +13,8 @@ if TYPE_CHECKING:
 
 BackendName = Literal["raster", "pyrender", "blender"]
 NEAR_MM = 30.0
-_MODULES = {"blender": "bpy", "pyrender": "pyrender"}  # by extra, the better light first
+_MODULES = {"blender": "bpy", "pyrender": "pyrender"}  # by extra
+_BEST_LIGHT_FIRST: tuple[BackendName, ...] = ("blender", "pyrender", "raster")
 
 
 class Views(NamedTuple):
@@ -55,10 +56,10 @@ class Light(NamedTuple):
 
 
 class Backend(Protocol):
+    grainy: bool  # whether its light is noisy or stepped, and must be smoothed
+
     def render(self, scenes: "Scenes", views: Views) -> Pixels: ...
 
-
-class LitBackend(Backend, Protocol):
     def light(
         self, scenes: "Scenes", views: Views, lightings: list[Lighting], samples: int
     ) -> Light: ...
@@ -66,15 +67,8 @@ class LitBackend(Backend, Protocol):
 
 def pick_backend(name: BackendName | None, rgb: bool = False) -> BackendName:
     """The back end asked for, or else the one that suits. Refuses one that is not installed."""
-    if name is None and rgb:
-        name = "pyrender" if is_installed("pyrender") and not is_installed("blender") else "blender"
-    if name is None or name == "raster":
-        if rgb:
-            raise HandforgeError(
-                "the raster back end draws depth only. With --rgb, leave --backend out or give "
-                "blender or pyrender."
-            )
-        return "raster"
+    if name is None:
+        return next(filter(is_installed, _BEST_LIGHT_FIRST)) if rgb else "raster"
     if not is_installed(name):
         require(_MODULES[name], name)
     return name
@@ -85,9 +79,9 @@ def is_installed(name: BackendName) -> bool:
     return name == "raster" or _MODULES[name] in sys.modules or bool(find_spec(_MODULES[name]))
 
 
-def needs_processes(name: BackendName) -> bool:
-    """Blender and OpenGL keep global state, so each of their workers is a process."""
-    return name != "raster"
+def needs_processes(name: BackendName, rgb: bool = False) -> bool:
+    """Blender and OpenGL keep global state, and painting holds the GIL."""
+    return name != "raster" or rgb
 
 
 def open_backend(name: BackendName) -> Backend:

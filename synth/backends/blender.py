@@ -17,6 +17,8 @@ _depth_studio, _lit_studio = cache(Studio), cache(LitStudio)
 
 
 class Blender:
+    grainy = True
+
     def __init__(self) -> None:
         self._studio = _depth_studio()
 

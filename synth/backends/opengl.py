@@ -47,6 +47,8 @@ def start_pyrender() -> Any:
 
 
 class Pyrender:
+    grainy = True
+
     def __init__(self) -> None:
         self._offscreen, self._pyrender = _offscreen(), start_pyrender()
         self._lights = [self._pyrender.DirectionalLight() for _ in range(_KEY_LIGHTS + 1)]

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from synth import lanes
-from synth.backends import NEAR_MM, Pixels, Views
+from synth.backends import NEAR_MM, Light, Lighting, Pixels, Views
 from synth.compiled import kernel
 from synth.lanes import COUNT, SIDE, Lanes, lanewise, maximum, minimum, where
 from synth.scenes import Scenes
@@ -22,6 +22,8 @@ _X0, _Y0, _X1, _Y1, _X2, _Y2, _W0, _PER_X, _PER_Y, _MOST, _LEFT, _TOP, _RIGHT, _
 
 
 class Raster:
+    grainy = False
+
     def render(self, scenes: Scenes, views: Views) -> Pixels:
         canvas = blank_canvas(scenes.faces, *views.size.max(0))
         depth = views.blank()
@@ -29,6 +31,17 @@ class Raster:
             draw_depth(scenes.vertices, scenes.left, views, i, canvas)
             depth[i, :height, :width] = canvas.depth[:height, :width]
         return Pixels(depth)
+
+    def light(self, scenes: Scenes, views: Views, lightings: list[Lighting], samples: int) -> Light:
+        from synth.backends.raster_light import light_scene
+
+        light = Light(views.blank(), views.blank(3), views.blank(3))
+        middles = scenes.joints.mean(1)
+        for i, ((width, height), lighting) in enumerate(zip(views.size, lightings, strict=True)):
+            scene = scenes.vertices[i], scenes.faces, scenes.left[i], middles[i]
+            pictures = (layer[i, :height, :width] for layer in light)
+            light_scene(*scene, views.intrinsics[i], lighting, *pictures)
+        return light
 
 
 class Canvas(NamedTuple):

@@ -1,6 +1,7 @@
 """What lies behind the hand: a photograph, a view of a panorama, clutter or a plain wall."""
 
 import math
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -24,7 +25,12 @@ class Backgrounds:
 
     def __init__(self, settings: Colour, folder: Path | None = None) -> None:
         self._settings, self._own = settings, folder is not None
-        self._photos = shipped_panoramas() if folder is None else find_photos(folder)
+        if folder is not None:
+            self._photos = find_photos(folder)
+
+    @cached_property
+    def _photos(self) -> list[Path]:
+        return shipped_panoramas()
 
     def draw(self, rng: np.random.Generator, size: Size) -> np.ndarray:
         """Linear RGB (H, W, 3)."""
@@ -38,9 +44,12 @@ class Backgrounds:
         else:
             photo = read_photo(self._photos[rng.integers(len(self._photos))])
             picture = (_view if is_panorama(*photo.size) else _cutting)(rng, photo, size)
-        linear = _LINEAR[np.asarray(picture)[:, :: rng.choice((1, -1))]]
-        linear *= 2 ** rng.uniform(*settings.background_stops)
-        return blurred(linear, rng.uniform(*settings.background_blur_px))
+        return self.exposed(rng, _LINEAR[np.asarray(picture)[:, :: (1, -1)[rng.integers(2)]]])
+
+    def exposed(self, rng: np.random.Generator, linear: np.ndarray) -> np.ndarray:
+        """Linear RGB (H, W, 3), brightened or dimmed, and out of focus."""
+        linear *= 2 ** rng.uniform(*self._settings.background_stops)
+        return blurred(linear, rng.uniform(*self._settings.background_blur_px))
 
 
 def _cutting(rng: np.random.Generator, photo: Image.Image, size: Size) -> Image.Image:

@@ -7,25 +7,37 @@ import numpy as np
 from synth.backends import Lighting
 from synth.colour.looks import GAMMA, LUMA
 from synth.colour.settings import Colour
+from synth.compiled import kernel
 
 _KNEE = 0.6  # brighter values are squeezed, as a camera's tone curve does
 
 
+@kernel
 def blurred(picture: np.ndarray, width_px: float) -> np.ndarray:
-    """`picture` (H, W, 3) under a Gaussian of this standard deviation."""
+    """`picture` (H, W, C) float32 under a Gaussian of this standard deviation."""
     reach = round(2.5 * width_px)
     bell = np.exp(-0.5 * (np.arange(-reach, reach + 1) / max(width_px, 0.1)) ** 2)
-    return _convolved(_convolved(picture, bell[None] / bell.sum()), bell[:, None] / bell.sum())
+    bell /= bell.sum()
+    return _convolved(_convolved(picture, bell.reshape(1, -1)), bell.reshape(-1, 1))
 
 
+@kernel
 def _convolved(picture: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """As a sum of shifted copies, which for a few taps is several times faster than SciPy."""
-    (height, width, _), (up, aside) = picture.shape, np.array(weights.shape) // 2
-    padded = np.pad(picture, ((up, up), (aside, aside), (0, 0)), "edge")
-    result = np.zeros_like(picture)
-    for y, x in np.argwhere(weights):
-        result += padded[y : y + height, x : x + width] * np.float32(weights[y, x])
-    return result
+    """As a sum of shifted rows, with the picture's edge repeated."""
+    height, width, channels = picture.shape
+    up, aside = weights.shape[0] // 2, weights.shape[1] // 2
+    padded = np.empty((height, (width + 2 * aside) * channels), np.float32)
+    for y in range(height):
+        for x in range(width + 2 * aside):
+            for k in range(channels):
+                padded[y, x * channels + k] = picture[y, min(max(x - aside, 0), width - 1), k]
+    result = np.zeros((height, width * channels), np.float32)
+    for (down, across), weight in np.ndenumerate(weights.astype(np.float32)):
+        for y in range(height if weight else 0):
+            source = padded[min(max(y + down - up, 0), height - 1), across * channels :]
+            for at in range(width * channels):
+                result[y, at] += weight * source[at]
+    return result.reshape(picture.shape)
 
 
 def photograph(
@@ -33,9 +45,9 @@ def photograph(
 ) -> np.ndarray:
     """Linear `radiance` (H, W, 3), in which 1 is white, to uint8."""
     picture = blurred(radiance, rng.uniform(*settings.blur_px))
-    streak = _streak(rng.uniform(*settings.motion_blur_px), rng.uniform(0, math.pi))
+    movement = rng.uniform(*settings.motion_blur_px), rng.uniform(0, math.pi)
     if rng.random() < settings.motion_blur_share:
-        picture = _convolved(picture, streak)
+        picture = _convolved(picture, _streak(*movement))
 
     gains = (lighting.key + lighting.sky) ** -rng.uniform(*settings.white_balance)
     gains *= 2 ** rng.uniform(*settings.exposure_stops) * rng.uniform(0.97, 1.03, 3)

@@ -117,8 +117,10 @@ def patterns() -> np.ndarray:
 
 
 def _skin_colour(tone: float) -> np.ndarray:
-    steps = np.linspace(0, 1, len(_SKIN_TONES))
-    return (np.array([np.interp(tone, steps, channel) for channel in _SKIN_TONES.T]) / 255) ** GAMMA
+    at = tone * (len(_SKIN_TONES) - 1)
+    paler = min(int(at), len(_SKIN_TONES) - 2)
+    colour = _SKIN_TONES[paler] + (at - paler) * (_SKIN_TONES[paler + 1] - _SKIN_TONES[paler])
+    return (colour / 255) ** GAMMA
 
 
 def _dye(hue: float, saturation: float, value: float) -> np.ndarray:

@@ -1,14 +1,15 @@
 """From scenes to colour pictures: looks, the back end's light, surfaces, background, camera."""
 
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
 
-from synth.backends import Lighting, LitBackend, Views
+from synth.backends import Backend, Lighting, Views
 from synth.colour import staging
 from synth.colour.backgrounds import Backgrounds
 from synth.colour.lens import photograph
-from synth.colour.looks import LUMA, Skin, draw_cloth, draw_lighting, draw_skin, patterns
+from synth.colour.looks import LUMA, draw_cloth, draw_lighting, draw_skin, patterns
 from synth.colour.settings import Colour
 from synth.colour.skin import skin_map
 from synth.colour.surfaces import shade, smoothed
@@ -28,23 +29,24 @@ class Painter:
         settings: Colour,
         seed: int,
         rig: Rig,
-        backend: LitBackend,
+        backend: Backend,
         backgrounds: Path | None = None,
     ) -> None:
         self._settings, self._seed, self._backend = settings, seed, backend
         self._backgrounds = Backgrounds(settings, backgrounds)
         self._rig = rig
         self._texels: np.ndarray | None = None
+        # A frame's light needs it first, and its picture later.
+        self.skin = lru_cache(256)(lambda frame: draw_skin(self.rng(frame, _SKIN), settings))
 
-    def skin(self, frame: int) -> Skin:
-        return draw_skin(self._rng(frame, _SKIN), self._settings)
-
-    def lighting(self, frame: int) -> Lighting:
-        return draw_lighting(self._rng(frame, _LIGHT), self._settings, self.skin(frame))
+    def lighting(self, frame: int, drawn_for: int | None = None) -> Lighting:
+        """The frame's own light, or that of index `drawn_for` falling on this frame's skin."""
+        rng = self.rng(frame if drawn_for is None else drawn_for, _LIGHT)
+        return draw_lighting(rng, self._settings, self.skin(frame))
 
     def staged(self, scenes: Scenes, views: Views) -> Scenes:
         """The scenes with the props that their colour pictures show."""
-        draws = np.array([self._rng(frame, _PROPS).random() for frame in scenes.frames])
+        draws = np.array([self.rng(frame, _PROPS).random() for frame in scenes.frames])
         return staging.staged(scenes, views, draws < self._settings.far_body_share)
 
     def paint(
@@ -59,9 +61,11 @@ class Painter:
         )
         pictures = np.empty(diffuse.shape, np.uint8)
         for i, (frame, lighting) in enumerate(zip(scenes.frames, lightings, strict=True)):
-            light = smoothed(depth[i], np.concatenate([diffuse[i], gloss[i]], -1))
+            light = np.concatenate([diffuse[i], gloss[i]], -1)
+            if self._backend.grainy:
+                light = smoothed(depth[i], light)
             radiance = self._radiance(scenes, views, i, lighting, depth[i], light)
-            pictures[i] = photograph(self._rng(frame, _CAMERA), self._settings, radiance, lighting)
+            pictures[i] = photograph(self.rng(frame, _CAMERA), self._settings, radiance, lighting)
         return pictures
 
     def _radiance(
@@ -79,11 +83,11 @@ class Painter:
         # The camera meters on the hand, as whoever takes a picture of one does.
         centres = owners[1::2, 1::2]
         on_hand = light[(centres >= 0) & (scenes.parts[centres] == staging.HAND), :3]
-        light /= max(np.quantile(on_hand @ LUMA, 0.75), 0.25) if len(on_hand) else 1
+        light /= max(np.sort(on_hand @ LUMA)[len(on_hand) * 3 // 4], 0.25) if len(on_hand) else 1
 
         skin = self.skin(frame)
-        cloth = draw_cloth(self._rng(frame, _CLOTH), self._settings, skin)
-        backdrop = self._backgrounds.draw(self._rng(frame, _BACKGROUND), (width, height))
+        cloth = draw_cloth(self.rng(frame, _CLOTH), self._settings, skin)
+        backdrop = self._backdrop(frame, (width, height))
         if self._texels is None:  # a profile may leave out some of the rig's faces
             self._texels = skin_map(
                 self._rig._replace(faces=scenes.faces[scenes.parts <= staging.FOREARM])
@@ -94,8 +98,15 @@ class Painter:
             places[_HEAD_ROWS] = head / np.abs(head).max(0)
         mesh = owners, screen, places, scenes.faces, scenes.parts
         picture, cover = shade(*mesh, self._texels, skin, cloth, patterns(), depth, light, backdrop)
-        room_light = (lighting.key + lighting.sky).astype(np.float32)
-        return picture + (1 - cover[..., None]) * backdrop * room_light
+        behind = backdrop * self._light_behind(frame, lighting, cover)
+        return picture + (1 - cover[..., None]) * behind
 
-    def _rng(self, frame: int, purpose: int) -> np.random.Generator:
+    def _backdrop(self, frame: int, size: tuple[int, int]) -> np.ndarray:
+        return self._backgrounds.draw(self.rng(frame, _BACKGROUND), size)
+
+    def _light_behind(self, frame: int, lighting: Lighting, cover: np.ndarray) -> np.ndarray:
+        """The light on the backdrop, (3,) or (H, W, 3), where the scene has this `cover` (H, W)."""
+        return (lighting.key + lighting.sky).astype(np.float32)
+
+    def rng(self, frame: int, purpose: int) -> np.random.Generator:
         return np.random.default_rng([purpose, int(frame), self._seed])

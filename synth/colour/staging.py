@@ -1,10 +1,12 @@
 """Which props a colour picture shows. Within the depth crop's reach, nothing changes."""
 
+import math
+
 import numpy as np
 
 from synth import props
 from synth import skeleton as sk
-from synth.backends import Views
+from synth.backends import NEAR_MM, Views
 from synth.backends.raster import project, visible_faces
 from synth.scenes import PART_NAMES, Scenes
 
@@ -32,13 +34,15 @@ def staged(scenes: Scenes, views: Views, with_body: np.ndarray) -> Scenes:
     all_vertices = scenes.vertices.copy()
     forearm = np.unique(scenes.faces[scenes.parts == FOREARM])
     for i, vertices in enumerate(all_vertices):
-        _, owners, nearness = visible(scenes, i, views.intrinsics[i], views.size[i])
-        shown = np.zeros(len(PART_NAMES), bool)
-        shown[_SLEEVE] = shown[scenes.parts[owners[nearness > 1 / views.far_mm[i]]]] = True
+        shown = np.arange(len(PART_NAMES)) == _SLEEVE
+        if views.far_mm[i] > NEAR_MM:
+            _, owners, nearness = visible(scenes, i, views.intrinsics[i], views.size[i])
+            shown[scenes.parts[owners[nearness > 1 / views.far_mm[i]]]] = True
         if (with_body[i] or shown[_BODY].any()) and vertices[_ROWS[_TORSO]].any():
             shown[_BODY] = True
         for part, rows in _ROWS.items():
-            vertices[rows] *= shown[part]
+            if not shown[part]:
+                vertices[rows] = 0
         if len(forearm) and not shown[_UPPER_ARM]:
             wrist = scenes.joints[i, sk.WRIST]
             reach = np.linalg.norm(vertices[forearm] - wrist, axis=1)
@@ -69,9 +73,10 @@ def _arm_out_of_view(wrist: np.ndarray, elbow: np.ndarray, left: bool) -> np.nda
     """An upper arm that leads on from a distant elbow, so that no forearm ends in mid-air."""
     onward = _unit(elbow / elbow[2] - wrist / wrist[2] + (0, -0.02, 0))
     along = _unit(onward + np.array([0, 0, 0.3]))
-    across = _unit(np.cross(along, (0, 0, 1)))
+    x, y, z = along
+    across, flat = _unit(np.array([y, -x, 0])), max(math.hypot(x, y), 1e-9)
     # As props.place_props does, so that its faces wind as the scene's others.
-    axes = np.array([across * (-1 if left else 1), along, -np.cross(across, along)])
+    axes = np.array([across * (-1 if left else 1), along, (x * z / flat, y * z / flat, -flat)])
     pill = props.VERTICES[_ROWS[_UPPER_ARM]] * (_ARM_RADIUS_MM, _ARM_LENGTH_MM / 2, _ARM_RADIUS_MM)
     return elbow + along * (_ARM_LENGTH_MM / 2 - _ARM_OVERLAP_MM) + pill @ axes
 

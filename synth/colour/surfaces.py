@@ -21,7 +21,7 @@ _BELL = np.exp(-(_TAPS[:, None, None] ** 2 + _TAPS[:, None] ** 2) / (2 * _SPREAD
 
 
 @inlined
-def _likeness(z: float, other: float) -> float:
+def likeness(z: float, other: float) -> float:
     gap = (z - other) * (1 / _SAME_SURFACE_MM)
     return 1 / (1 + gap * gap * gap * gap) if other > 0 else 0.0
 
@@ -38,7 +38,7 @@ def smoothed(depth: np.ndarray, light: np.ndarray) -> np.ndarray:
             weights[:] = 0
             for v in range(max(y - 2, 0), min(y + 3, height)):
                 for u in range(max(x - 2, 0), min(x + 3, width)):
-                    likeness = _likeness(depth[y, x], depth[v, u])
+                    likeness = likeness(depth[y, x], depth[v, u])
                     for c in range(6):
                         weight = likeness * _BELL[v - y + 2, u - x + 2, c]
                         weights[c] += weight
@@ -78,7 +78,7 @@ def shade(
             if face < 0:
                 continue
             a, b, c = faces[face, 0], faces[face, 1], faces[face, 2]
-            second, third, z = _locate(screen, a, b, c, column, row)
+            second, third, z = locate(screen, a, b, c, column, row)
             top, bottom = max((row - 1) // 2, 0), min(row // 2, height - 1)
             left, right = max((column - 1) // 2, 0), min(column // 2, width - 1)
             reflectance = _CLOTH_REFLECTANCE
@@ -108,7 +108,7 @@ def shade(
 
 
 @inlined
-def _locate(
+def locate(
     screen: np.ndarray, a: int, b: int, c: int, x: int, y: int
 ) -> tuple[float, float, float]:
     """The weights of corners b and c at a point of the picture, and its depth."""
@@ -138,7 +138,7 @@ def _gather(
         lit[k] = 0.5 * total  # a sliver that no sample hit is half lit
     for y in range(top, bottom + 1):
         for x in range(left, right + 1):
-            weight = _likeness(z, depth[y, x])
+            weight = likeness(z, depth[y, x])
             total += weight
             for k in range(6):
                 lit[k] += weight * light[y, x, k]

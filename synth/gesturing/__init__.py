@@ -1,0 +1,1 @@
+"""Colour pictures of named gestures: their definitions, framing and surroundings."""
