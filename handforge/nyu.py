@@ -3,9 +3,9 @@
 import csv
 import json
 import os
+import posixpath
 import threading
 import zipfile
-import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import cached_property
@@ -15,11 +15,13 @@ from typing import IO, Any
 import numpy as np
 
 from handforge.camera import NYU, Camera
+from handforge.confined import stays_inside
 from handforge.dataset import SPLITS
-from handforge.depth_files import read_depth
+from handforge.depth_files import MAX_FILE_BYTES, read_depth
 from handforge.errors import HandforgeError
 from handforge.joints import MARKER_NAMES
-from handforge.text_files import read_text
+from handforge.mat_files import read_mat
+from handforge.text_files import MAX_SETTINGS_BYTES, decode
 
 LABEL_FILE = "joint_data.mat"
 # Beside the labels, it marks a split as rendered: {"camera": ..., "settings": ..., "left": [...]}.
@@ -28,7 +30,10 @@ SYNTHETIC_FILE = "synthetic.json"
 EXCERPT_FILE = "frames.tsv"
 TRAIN_FRAMES, TEST_FRAMES = 72_757, 8_252
 SECOND_SUBJECT_FROM = 2_440
+MAX_FRAMES = 2_000_000
+_MAX_LABEL_BYTES = 2**32
 _DEEPEST_LEVEL = 3
+_READABLE_PACKING = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED, zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA)
 
 
 def depth_name(view: int, index: int) -> str:
@@ -55,6 +60,10 @@ class _Folder:
         with os.scandir(self.path / folder) as entries:
             yield from (entry.name for entry in entries)
 
+    def size(self, member: PurePosixPath) -> int | None:
+        file = self.path / member
+        return file.stat().st_size if file.is_file() else None
+
     def open(self, member: PurePosixPath) -> IO[bytes]:
         return (self.path / member).open("rb")
 
@@ -62,19 +71,34 @@ class _Folder:
 class _Zip:
     def __init__(self, path: Path, archive: zipfile.ZipFile) -> None:
         self.path, self._archive, self._lock = path, archive, threading.Lock()
+        # Windows PowerShell writes backslashes, and some tools begin each name with "./".
+        self._members = {
+            member.filename.replace("\\", "/").removeprefix("./"): member
+            for member in archive.infolist()
+        }
 
     def label_folders(self) -> list[PurePosixPath]:
-        names = self._archive.namelist()
-        return [PurePosixPath(n).parent for n in names if n.rpartition("/")[2] == LABEL_FILE]
+        labels = (name for name in self._members if name.rpartition("/")[2] == LABEL_FILE)
+        return [PurePosixPath(name).parent for name in labels if stays_inside(name)]
 
     def names(self, folder: PurePosixPath) -> Iterator[str]:
         wanted = str(folder) if folder.parts else ""
-        parts = (name.rpartition("/") for name in self._archive.namelist())
+        parts = (name.rpartition("/") for name in self._members)
         return (name for parent, _, name in parts if parent == wanted)
+
+    def size(self, member: PurePosixPath) -> int | None:
+        found = self._members.get(posixpath.normpath(member))
+        return found and found.file_size
 
     @contextmanager
     def open(self, member: PurePosixPath) -> Iterator[IO[bytes]]:
-        with self._lock, self._archive.open(str(member)) as file:
+        found = self._members[posixpath.normpath(member)]
+        if found.flag_bits & 1 or found.compress_type not in _READABLE_PACKING:
+            raise HandforgeError(
+                f"{self.path} has a password, or is packed in a way that cannot be read here, "
+                "such as Windows' Deflate64. Unpack it, and give the folder."
+            )
+        with self._lock, self._archive.open(found) as file:
             yield file
 
 
@@ -89,18 +113,18 @@ class NyuSplit:
         self.settings: dict[str, Any] = {}
         self.left: list[int] = []
         if self.synthetic:
-            with self._reading(SYNTHETIC_FILE) as file:
+            with self._reading(SYNTHETIC_FILE, 2 * MAX_SETTINGS_BYTES) as file:
                 marker = json.load(file)
-                self.camera = Camera(**marker["camera"])
+                self.camera = Camera.from_file(marker["camera"])
                 self.settings = dict(marker.get("settings", {}))
                 self.left = [int(index) for index in marker.get("left", [])]
 
     @cached_property
     def _markers(self) -> np.ndarray:
-        from scipy.io import loadmat
-
-        with self._reading(LABEL_FILE) as file:
-            markers = loadmat(file, variable_names=["joint_uvd"])["joint_uvd"]
+        with self._reading(LABEL_FILE, _MAX_LABEL_BYTES) as file:
+            markers = read_mat(file, "joint_uvd", MAX_FRAMES * len(MARKER_NAMES) * 3)
+            if markers.ndim == 3:  # one camera's, squeezed
+                markers = markers[None]
             if markers.ndim != 4 or markers.shape[2:] != (len(MARKER_NAMES), 3):
                 raise ValueError(f"joint_uvd is {markers.shape}, not (cameras, frames, 36, 3)")
             if markers.dtype.kind not in "uif" or not markers.size:
@@ -130,9 +154,7 @@ class NyuSplit:
     def depth(self, index: int, view: int = 1) -> np.ndarray:
         """The frame (H, W) in mm, 0 for no reading."""
         name = depth_name(view, index)
-        with self._reading(name) as file:
-            data = file.read()
-        return read_depth(data, name=str(self.path / name))
+        return read_depth(self._read(name, MAX_FILE_BYTES), name=str(self.path / name))
 
     def test_index(self) -> np.ndarray | None:
         """Each frame's index (N,) in NYU's full test set, if they are known to be in it."""
@@ -141,10 +163,12 @@ class NyuSplit:
             return None
         if len(self) == TEST_FRAMES:
             return np.arange(TEST_FRAMES, dtype=np.int32)
-        excerpt = folder.parent / EXCERPT_FILE
-        if not excerpt.is_file():
+        excerpt, beside = folder.parent / EXCERPT_FILE, f"../{EXCERPT_FILE}"
+        if self._store.size(self._folder / beside) is None:
             return None
-        rows = csv.DictReader(read_text(excerpt).splitlines(), delimiter="\t", restval="")
+        lines = decode(self._read(beside, MAX_SETTINGS_BYTES), excerpt).splitlines()
+        # Cut, since a cell has a limit in csv, and no sound line comes near it.
+        rows = csv.DictReader((line[:9999] for line in lines), delimiter="\t", restval="")
         cells = [row["nyu_test_index"].strip() for row in rows if "nyu_test_index" in row]
         if not cells:
             return None
@@ -170,17 +194,38 @@ class NyuSplit:
                 f"{odd}. Download or unpack the data set again."
             )
 
+    def _read(self, name: str, limit: int) -> bytes:
+        with self._reading(name, limit) as file:
+            # No more than it claims, since a zip's member may claim less than it unpacks to.
+            return file.read((self._store.size(self._folder / name) or 0) + 1)
+
     @contextmanager
-    def _reading(self, name: str) -> Iterator[IO[bytes]]:
+    def _reading(self, name: str, limit: int) -> Iterator[IO[bytes]]:
         try:
+            if (size := self._store.size(self._folder / name)) is None:
+                raise ValueError("it is no file")
+            if size > limit:
+                raise ValueError(f"it holds over {limit >> 20:,} MB")
             with self._store.open(self._folder / name) as file:
                 yield file
+        except HandforgeError:
+            raise
         # SciPy's reader fails on a damaged file with errors of many unrelated types.
         except Exception as error:
             raise HandforgeError(
-                f"{self.path / name} is damaged ({type(error).__name__}: {error}). "
+                f"{self.path / name} is damaged ({str(error)[:200] or type(error).__name__}). "
                 "Download or unpack it again."
             ) from error
+
+
+def holds_nyu(source: Path) -> bool:
+    """Whether `source` is for `open_nyu`: it has NYU's labels, or its frames without them."""
+    if source.is_dir():
+        patterns = ["*/" * level + LABEL_FILE for level in range(_DEEPEST_LEVEL + 1)]
+        patterns += ["*/" * level + depth_name(1, 0) for level in range(_DEEPEST_LEVEL)]
+        return any(any(source.glob(pattern)) for pattern in patterns)
+    with ExitStack() as stack:
+        return zipfile.is_zipfile(source) and bool(_open_zip(source, stack).label_folders())
 
 
 @contextmanager
@@ -198,7 +243,8 @@ def open_nyu(source: Path, splits: Sequence[str] = SPLITS) -> Iterator[dict[str,
                 f"{source} holds no {LABEL_FILE}. Give NYU's zip or folder, or give your own "
                 "frames' table as --labels."
             )
-        names = [(folder.name or source.resolve().name).lower() for folder in folders]
+        own_name = source.resolve().name.lower().removesuffix(".zip")
+        names = [folder.name.lower() or own_name for folder in folders]
         if len(names) == 1 and names[0] not in SPLITS and len(splits) == 1:
             names = list(splits)
         chosen = {s: [f for f, n in zip(folders, names, strict=True) if n == s] for s in splits}
@@ -214,11 +260,11 @@ def open_nyu(source: Path, splits: Sequence[str] = SPLITS) -> Iterator[dict[str,
 
 
 def _open_zip(path: Path, stack: ExitStack) -> _Zip:
-    if not path.exists():
+    if not path.is_file():
         raise HandforgeError(f"{path} does not exist. Give NYU's zip or folder.")
     try:
         return _Zip(path, stack.enter_context(zipfile.ZipFile(path)))
-    except (zipfile.BadZipFile, zlib.error) as error:
+    except (zipfile.BadZipFile, ValueError, NotImplementedError) as error:
         raise HandforgeError(
             f"{path} is no folder and no whole zip file. If a download was cut short, resume it."
         ) from error
