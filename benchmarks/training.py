@@ -74,14 +74,9 @@ def train_pose(pose: Pose, _: float) -> float:
 
 def bare_step(pose: Pose, seconds: float) -> float:
     """train.pose's own step, on batches that are already in memory."""
-    from train.precision import training_twin
-    from train.stepper import make_stepper
-
     with ExitStack() as files:
         plan = make_plan(pose, files)
-        stepper = make_stepper(
-            training_twin(_model(plan), pose.mixed_precision, False), plan.preset
-        )
+        stepper = plan.stepper(_model(plan), plan.budget.stages[0])
         with closing(plan.mix.batches()) as batches:
             batch = next(batches)
     return _rate(lambda: stepper.step(batch, 1e-4), plan.mix.batch_size, seconds)

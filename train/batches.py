@@ -20,6 +20,10 @@ Batch = tuple[np.ndarray, np.ndarray]
 _BATCH_STREAM, _PRIOR_STREAM = 1, 2
 
 
+def batch_workers() -> int:
+    return min(max(usable_cores() // 2, 1), 6)
+
+
 @dataclass(frozen=True)
 class Mix:
     """What a run trains on. Batch i depends only on these fields and on i."""
@@ -53,7 +57,7 @@ class Mix:
                 for source, count in self.parts
             ]
             tasks = zip(itertools.count(first_step), *streams)
-            yield from ordered_map(lambda: make, tasks, min(max(usable_cores() // 2, 1), 6))
+            yield from ordered_map(lambda: make, tasks, batch_workers())
 
     def sample_targets(self, count: int) -> np.ndarray:
         """About `count` targets as training will see them, for fitting a prior."""

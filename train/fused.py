@@ -13,7 +13,18 @@ if ON_TENSORFLOW:
     import tensorflow as tf
 
 
-class FusedAdam(keras.optimizers.Adam):
+class Adam(keras.optimizers.Adam):
+    l2 = 0.0
+    """As if l2 / 2 times the squared sum of the kernels were part of the loss."""
+
+    def update_step(self, gradient: Any, variable: Any, learning_rate: Any) -> None:
+        super().update_step(self._penalised(gradient, variable), variable, learning_rate)
+
+    def _penalised(self, gradient: Any, variable: Any) -> Any:
+        return gradient + self.l2 * variable if self.l2 and len(variable.shape) > 1 else gradient
+
+
+class FusedAdam(Adam):
     def update_step(self, gradient: Any, variable: Any, learning_rate: Any) -> None:
         index, step = self._get_variable_index(variable), tf.cast(self.iterations + 1, tf.float32)
         tf.raw_ops.ResourceApplyAdam(
@@ -26,7 +37,7 @@ class FusedAdam(keras.optimizers.Adam):
             beta1=self.beta_1,
             beta2=self.beta_2,
             epsilon=self.epsilon,
-            grad=gradient,
+            grad=self._penalised(gradient, variable),
         )
 
 

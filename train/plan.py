@@ -3,7 +3,6 @@
 import math
 from contextlib import ExitStack
 from dataclasses import asdict, dataclass, replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,22 +13,24 @@ from handforge.errors import HandforgeError
 from handforge.joints import JOINTS
 from handforge.model_io import PIXELS_PER_UNIT, UNIT_MM
 from train.batches import Mix
-from train.budget import Budget
+from train.budget import Budget, Stage
+from train.data_files import data_paths
 from train.pose import Pose
 from train.presets import DEFAULT_PRESET, PRESETS, Preset, PriorNet, RefinementNet
 from train.sources import FileSource, HeldOut, Source
 from train.trained import Trained
+from train.validation import validation_error
 
-_DEFAULT_EPOCHS, _FEWEST_DEFAULT_STEPS = 100, 200
+_DEFAULT_EPOCHS = 100
 _FINE_TUNING_RATE, _LARGEST_FINE_TUNING_BATCH = 0.1, 64
 # On fewer frames than this a trained model soon forgets more than it learns. It then keeps its
 # batch statistics, and its learning rate is cut once more.
 _FEW_FRAMES = 1000
-_FLAGS_THAT_MATTER = ("epochs", "steps", "minutes", "seed", "reuse")
 
 
 @dataclass(frozen=True)
 class Plan:
+    command: Pose
     preset: Preset
     init: Trained | None
     freeze_norms: bool
@@ -39,12 +40,48 @@ class Plan:
     record: seen.Record
     data: dict[str, list[dict[str, Any]]]
     settings: dict[str, Any]
-    """All that decides the result. A run resumes only with the same."""
+
+    @property
+    def validation(self) -> dict[str, Any] | None:
+        if not self.held_out:
+            return None
+        return {
+            "on": "synthetic" if any(part.synthetic for part in self.held_out) else "real",
+            "frames": sum(len(part.frames.label) for part in self.held_out),
+        }
+
+    def starting_model(self) -> tuple[Any, dict[str, Any]]:
+        from train.backend import keras
+        from train.models import build_model
+        from train.refinement import build_refinement
+
+        network = self.preset.network
+        if not isinstance(network, RefinementNet) and not self.init:
+            model, prior_loss = build_model(network, self.mix, self.held_out)
+            return model, {"prior_loss_mm": prior_loss}
+        assert self.init
+        model = self.init.load()
+        if isinstance(network, RefinementNet) and self.init.record.preset != self.record.preset:
+            model = keras.Model(model.input, build_refinement(network, model))
+        return model, {"prior_loss_mm": {}}
+
+    def stepper(self, model: Any, stage: Stage) -> Any:
+        from train.precision import training_twin
+        from train.stepper import make_stepper, mean_distance
+
+        return make_stepper(
+            lambda: training_twin(model, self.command.mixed_precision, self.freeze_norms),
+            "mse" if self.preset.loss == "squared" else mean_distance,
+            self.preset.weight_decay,
+        )
+
+    def validate(self, model: Any, trained_on: float = math.inf) -> dict[str, float | None]:
+        return {"validation": validation_error(model, self.held_out)}
 
 
 def make_plan(pose: Pose, files: ExitStack, preset: Preset | None = None) -> Plan:
     """Open the data, for as long as `files` lasts. `preset` stands in for the named one."""
-    init = Trained.find(pose.init) if pose.init else None
+    init = Trained.find(pose.init, "pose") if pose.init else None
     name = pose.model or (init.record.preset if init else DEFAULT_PRESET)
     preset = _adjusted(preset or _named_preset(name, init), pose, init)
     sources, held_out = _open_sources(pose, preset.batch_size, files)
@@ -62,23 +99,12 @@ def make_plan(pose: Pose, files: ExitStack, preset: Preset | None = None) -> Pla
     settings = {
         "preset": name,
         **asdict(preset),
-        "init": init.fingerprint() if init else None,
-        "data": {kind: [file["fingerprint"] for file in data[kind]] for kind in data},
-        "batch": {kind: count for kind, (_, count) in sources.items()},
-        **{flag: getattr(pose, flag) for flag in _FLAGS_THAT_MATTER},
+        **pose.settings(init, data, {kind: count for kind, (_, count) in sources.items()}),
+        "reuse": pose.reuse,
     }
     record = seen.Record(name, "mm" if axes == 3 else "pixels", marks)
-    return Plan(preset, init, few_frames, mix, held_out, _budget(pose, mix), record, data, settings)
-
-
-def _budget(pose: Pose, mix: Mix) -> Budget:
-    def steps_in(epochs: int) -> int:
-        return -(-epochs * mix.epoch_frames // mix.batch_size)
-
-    if not (pose.epochs or pose.steps or pose.minutes):
-        return Budget(max(steps_in(_DEFAULT_EPOCHS), _FEWEST_DEFAULT_STEPS))
-    steps = min(steps_in(pose.epochs) if pose.epochs else math.inf, pose.steps or math.inf)
-    return Budget(steps, 60 * (pose.minutes or math.inf))
+    budget = pose.budget(mix.epoch_frames, mix.batch_size, _DEFAULT_EPOCHS, (Stage(),))
+    return Plan(pose, preset, init, few_frames, mix, held_out, budget, record, data, settings)
 
 
 def _named_preset(name: str, init: Trained | None) -> Preset:
@@ -128,11 +154,12 @@ def _open_sources(
     pose: Pose, batch_size: int, files: ExitStack
 ) -> tuple[dict[str, tuple[Source, int]], list[HeldOut]]:
     live = _check_data_flags(pose)
-    real_count = _real_count(pose, batch_size)
+    real_paths, synth_paths = data_paths(pose.real, () if live and pose.real else pose.synth)
+    real_count = pose.real_in_batch(batch_size, bool(pose.real), bool(pose.synth))
     sources: dict[str, tuple[Source, int]] = {}
     held_out: list[HeldOut] = []
     if real_count:
-        datasets = [files.enter_context(Dataset(path)) for path in pose.real]
+        datasets = [files.enter_context(Dataset(path)) for path in real_paths]
         real = FileSource(datasets, pose.seed, validate=True, limit=pose.real_frames)
         sources["real"], held_out = (real, real_count), real.held_out()
     if real_count < batch_size:
@@ -142,7 +169,7 @@ def _open_sources(
 
             synth = LiveSource(pose.profile, pose.seed, pose.reuse, pose.workers)
         else:
-            datasets = [files.enter_context(Dataset(path)) for path in pose.synth]
+            datasets = [files.enter_context(Dataset(path)) for path in synth_paths]
             if wrong := [dataset.path for dataset in datasets if not dataset.info.synthetic]:
                 raise HandforgeError(f"{wrong[0]} holds real frames. Give it with --real.")
             synth = FileSource(datasets, pose.seed, validate=not held_out)
@@ -154,11 +181,6 @@ def _open_sources(
 def _check_data_flags(pose: Pose) -> bool:
     """Whether the synthetic frames are live."""
     live = "live" in pose.synth
-    paths = [Path(path).resolve() for path in (*map(str, pose.real), *pose.synth)]
-    if not paths:
-        raise HandforgeError("there is nothing to train on. Give --real F, --synth F or both.")
-    if len(set(paths)) < len(paths):
-        raise HandforgeError("a file is given twice, so its validation frames could train.")
     if live and len(pose.synth) > 1:
         raise HandforgeError("--synth takes files or 'live', not both.")
     if not live and (pose.profile or pose.reuse != 1):
@@ -166,15 +188,3 @@ def _check_data_flags(pose: Pose) -> bool:
     if pose.real_frames and not pose.real:
         raise HandforgeError("--real-frames needs --real.")
     return live
-
-
-def _real_count(pose: Pose, batch_size: int) -> int:
-    if not (pose.real and pose.synth):
-        return batch_size if pose.real else 0
-    count = round(pose.real_share * batch_size)
-    if count in (0, batch_size) and pose.real_share not in (0, 1):
-        raise HandforgeError(
-            f"--real-share {pose.real_share} of a batch of {batch_size} leaves one kind of frame "
-            "out. Move it towards 0.5, or raise --batch-size."
-        )
-    return count

@@ -1,5 +1,6 @@
 """Which layers keep float32 when the rest is trained in bfloat16 or exported in int8."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from train.backend import keras
@@ -11,11 +12,21 @@ EXACT = "exact_"
 UNQUANTISED = "float_"
 
 
-def training_twin(model: keras.Model, mixed_precision: bool, freeze_norms: bool) -> keras.Model:
-    """A copy to train. `copy_weights` brings the result back to the plain float32 model."""
+def training_twin(
+    model: keras.Model,
+    mixed_precision: bool,
+    freeze_norms: bool,
+    changes: Mapping[str, dict[str, Any]] | None = None,
+) -> keras.Model:
+    """A copy to train. `copy_weights` brings the result back to the plain float32 model.
+
+    `changes` holds entries for the configurations of layers, by their names.
+    """
 
     def clone(operation: Any) -> Any:
-        config = operation.get_config()
+        config = operation.get_config() | (changes or {}).get(operation.name, {})
+        for name in config.keys() & {"kernel_initializer", "depthwise_initializer"}:
+            config[name] = "zeros"  # drawing numbers only to replace them takes seconds
         if isinstance(operation, keras.Layer) and mixed_precision and EXACT not in operation.name:
             config["dtype"] = "mixed_bfloat16"
         if isinstance(operation, keras.layers.BatchNormalization):

@@ -2,8 +2,8 @@
 
 import json
 import zipfile
-from collections.abc import Sequence
-from contextlib import ExitStack
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any, Self
@@ -22,7 +22,7 @@ def read_report(folder: Path) -> dict[str, Any]:
     try:
         report = json.loads((folder / REPORT).read_bytes())
         if not isinstance(report, dict) or not {"settings", "finished"} <= report.keys():
-            raise ValueError("it is no pose run's record")
+            raise ValueError("it is no run's record")
     except ValueError as error:
         raise HandforgeError(f"cannot use {folder / REPORT}: {error}. Check the path.") from error
     return report
@@ -59,15 +59,24 @@ class RunFolder:
     def __exit__(self, *error: Any) -> None:
         self._first_save.__exit__(*error)
 
-    def restore(self, variables: Sequence[Any]) -> Progress:
-        """Load the checkpoint, if the run has begun, into the variables that were saved."""
+    def saved_progress(self) -> Progress:
         if not self.earlier:
             return Progress()
-        try:
-            with np.load(self.path / CHECKPOINT) as saved:
+        with self._checkpoint() as saved:
+            return Progress(**json.loads(saved["progress"].item()))
+
+    def restore(self, variables: Sequence[Any]) -> None:
+        """Load the checkpoint, if the run has begun, into the variables that were saved."""
+        if self.earlier:
+            with self._checkpoint() as saved:
                 for index, variable in enumerate(variables):
                     variable.assign(saved[f"arr_{index}"])
-                return Progress(**json.loads(saved["progress"].item()))
+
+    @contextmanager
+    def _checkpoint(self) -> Iterator[Any]:
+        try:
+            with np.load(self.path / CHECKPOINT) as saved:
+                yield saved
         except (OSError, EOFError, KeyError, ValueError, zipfile.BadZipFile) as error:
             raise HandforgeError(
                 f"cannot resume from {self.path / CHECKPOINT} ({error}). Go on from the model "
@@ -104,9 +113,8 @@ def _draw_curves(report: dict[str, Any], path: Path) -> None:
     history, validation = report["history"], report["validation"]
     curves = {"loss": "training loss"}
     if validation:
-        curves["validation"] = (
-            f"error on {validation['on']} validation frames, {report['scored_in']}"
-        )
+        unit = "share wrong" if report["scored_in"] == "accuracy" else report["scored_in"]
+        curves["validation"] = f"error on {validation['on']} validation frames, {unit}"
     figure = Figure(figsize=(5 * len(curves), 3.6), layout="constrained")
     for index, (name, title) in enumerate(curves.items(), 1):
         axes = figure.add_subplot(1, len(curves), index, title=title, xlabel="minutes")

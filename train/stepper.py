@@ -1,14 +1,14 @@
 """One optimiser step after another, as fast as each Keras back end allows."""
 
 from collections import deque
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from handforge.joints import JOINTS
 from train.backend import keras
-from train.fused import ON_TENSORFLOW, FusedAdam
-from train.presets import Preset
+from train.fused import ON_TENSORFLOW, Adam, FusedAdam
 
 # How far the host may run ahead of an accelerator. The clock is true to this many steps.
 _STEPS_IN_FLIGHT = 4
@@ -23,20 +23,21 @@ def mean_distance(truth: Any, predicted: Any) -> Any:
 class Stepper:
     """Trains a model on any back end, waiting for each step."""
 
-    def __init__(self, model: keras.Model, preset: Preset) -> None:
-        adam = FusedAdam if ON_TENSORFLOW else keras.optimizers.Adam
+    def __init__(self, model: keras.Model, loss: Any, weight_decay: float, l2: float) -> None:
+        adam = FusedAdam if ON_TENSORFLOW else Adam
         # Keras's weight decay is decoupled, so with it this is AdamW.
-        optimizer = adam(0.0, beta_2=0.99, epsilon=1e-8, weight_decay=preset.weight_decay or None)
+        optimizer = adam(0.0, beta_2=0.99, epsilon=1e-8, weight_decay=weight_decay or None)
+        optimizer.l2 = l2
         optimizer.exclude_from_weight_decay(var_names=["bias", "gamma", "beta"])
         optimizer.build(model.trainable_variables)
-        model.compile(optimizer, "mse" if preset.loss == "squared" else mean_distance)
+        model.compile(optimizer, loss)
         self.model = model
         self._losses: list[float] = []
 
     @property
     def variables(self) -> list[Any]:
         """All that a checkpoint holds. Current after `settle`."""
-        weights = [weight for layer in self.model.layers for weight in layer.weights]
+        weights = [weight for layer in self.model.layers for weight in layer.variables]
         return [*weights, *self.model.optimizer.variables]
 
     def place(self, batch: tuple[np.ndarray, np.ndarray]) -> Any:
@@ -56,10 +57,10 @@ class Stepper:
 class JaxStepper(Stepper):
     """Keeps the state on the device and queues steps without waiting for them."""
 
-    def __init__(self, model: keras.Model, preset: Preset) -> None:
+    def __init__(self, model: keras.Model, loss: Any, weight_decay: float, l2: float) -> None:
         import jax
 
-        super().__init__(model, preset)
+        super().__init__(model, loss, weight_decay, l2)
         self._jax = jax
         self._in_flight: deque[Any] = deque()
         self._state: Any = None
@@ -108,5 +109,8 @@ class JaxStepper(Stepper):
         return super().settle()
 
 
-def make_stepper(model: keras.Model, preset: Preset) -> Stepper:
-    return (JaxStepper if keras.backend.backend() == "jax" else Stepper)(model, preset)
+def make_stepper(
+    make_model: Callable[[], keras.Model], loss: Any, weight_decay: float, l2: float = 0.0
+) -> Stepper:
+    stepper = JaxStepper if keras.backend.backend() == "jax" else Stepper
+    return stepper(make_model(), loss, weight_decay, l2)

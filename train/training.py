@@ -1,22 +1,20 @@
-"""Carries out a training run, or the rest of one."""
+"""Carries out a training run, or the rest of one, for poses and gestures alike."""
 
 import math
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import ExitStack, closing
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
+from eval import seen
 from handforge.errors import HandforgeError
-from train.budget import Progress
-from train.plan import Plan, make_plan
-from train.pose import Pose
-from train.presets import Preset, RefinementNet
+from train.budget import Budget, Stage
+from train.command import Training, error_in_words
 from train.run_folder import RunFolder
 from train.trained import Trained
-from train.validation import validation_error
 
 # A round ends with a validation and a line of progress. Long runs have more rounds than this.
 ROUNDS = 10
@@ -30,65 +28,97 @@ class Diverged(HandforgeError):
     """The loss is no longer a number."""
 
 
-def train(pose: Pose, preset: Preset | None = None, watch: Watch | None = None) -> dict[str, Any]:
+class Batches(Protocol):
+    @property
+    def batch_size(self) -> int: ...
+
+    def batches(self, first_step: int, place: Callable[[Any], Any]) -> Generator[Any, None, None]:
+        """Endless inputs and targets, which depend only on the step."""
+
+
+class Plan(Protocol):
+    """What the loop asks of a task."""
+
+    @property
+    def preset(self) -> Any: ...
+    @property
+    def mix(self) -> Batches: ...
+    @property
+    def budget(self) -> Budget: ...
+    @property
+    def record(self) -> seen.Record: ...
+    @property
+    def data(self) -> dict[str, list[dict[str, Any]]]: ...
+
+    @property
+    def validation(self) -> dict[str, Any] | None:
+        """What it is `on`, and how many `frames`."""
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """All that decides the result. A run resumes only with the same."""
+
+    def starting_model(self) -> tuple[Any, dict[str, Any]]:
+        """The model, and what run.json says of it."""
+
+    def stepper(self, model: Any, stage: Stage) -> Any:
+        """A train.stepper.Stepper for a copy of the model."""
+
+    def validate(self, model: Any, trained_on: float = math.inf) -> dict[str, float | None]:
+        """`validation`, the error, and more for the history.
+
+        It may check less after a round that `trained_on` few frames.
+        """
+
+
+def train(command: Training, preset: Any = None, watch: Watch | None = None) -> dict[str, Any]:
     """Returns run.json's content. `watch` sees it after each round, and may raise to stop."""
     with ExitStack() as files:
-        plan = make_plan(pose, files, preset)
-        folder = files.enter_context(RunFolder(pose.out, plan.settings))
+        plan = command.plan(files, preset)
+        folder = files.enter_context(RunFolder(command.out, plan.settings))
         if folder.earlier and folder.earlier["finished"]:
             return folder.earlier
-        return _Sitting(pose, plan, folder).run(watch)
+        return _Sitting(command, plan, folder).run(watch)
 
 
 class _Sitting:
-    def __init__(self, pose: Pose, plan: Plan, folder: RunFolder) -> None:
+    def __init__(self, command: Training, plan: Plan, folder: RunFolder) -> None:
         from train.backend import keras
-        from train.precision import training_twin
-        from train.stepper import make_stepper
 
-        self.pose, self.plan, self.folder = pose, plan, folder
+        self.command, self.plan, self.folder = command, plan, folder
         self.software = f"Keras {keras.__version__} on {keras.backend.backend()}"
-        keras.utils.set_random_seed(pose.seed)
-        self.model, self.prior_loss = self._starting_model()
-        twin = training_twin(self.model, pose.mixed_precision, plan.freeze_norms)
-        self.stepper = make_stepper(twin, plan.preset)
-        self.progress: Progress = folder.restore(self.stepper.variables)
+        keras.utils.set_random_seed(command.seed)
+        if folder.earlier:
+            self.model, self.facts = Trained.find(folder.path).load(), folder.earlier
+        else:
+            self.model, self.facts = plan.starting_model()
+        self.progress = folder.saved_progress()
+        self._begin_stage()
+        folder.restore(self.stepper.variables)
 
     def run(self, watch: Watch | None) -> dict[str, Any]:
-        progress = self.progress
-        pause_at = progress.seconds + 60 * (self.pose.pause_after or math.inf)
+        progress, budget = self.progress, self.plan.budget
+        pause_at = progress.seconds + 60 * (self.command.pause_after or math.inf)
         saved_at = progress.seconds
         with closing(self.plan.mix.batches(progress.steps, self.stepper.place)) as batches:
-            # Both compile, and so come before the clock starts.
-            self._step(next(batches))
-            validation_error(self.model, self.plan.held_out)
-            self._zero = time.monotonic() - progress.seconds
             while True:
                 row = self._round(batches, pause_at)
                 if watch:
                     watch(self._report(finished=False))
                 finished = row["used"] >= 1
+                if not finished and budget.stage(progress) != self.stage:
+                    self._begin_stage()
                 if finished or progress.seconds >= pause_at:
                     return self._save(finished, final=True)
                 if progress.seconds - saved_at >= _SECONDS_BETWEEN_CHECKPOINTS:
                     saved_at = progress.seconds
                     self._save(finished=False, final=False)
 
-    def _starting_model(self) -> tuple[Any, dict[str, float]]:
-        from train.backend import keras
-        from train.models import build_model
-        from train.refinement import build_refinement
-
-        plan, network = self.plan, self.plan.preset.network
-        if self.folder.earlier:
-            return Trained.find(self.folder.path).load(), self.folder.earlier["prior_loss_mm"]
-        if not isinstance(network, RefinementNet) and not plan.init:
-            return build_model(network, plan.mix, plan.held_out)
-        assert plan.init
-        model = plan.init.load()
-        if isinstance(network, RefinementNet) and plan.init.record.preset != plan.record.preset:
-            model = keras.Model(model.input, build_refinement(network, model))
-        return model, {}
+    def _begin_stage(self) -> None:
+        budget = self.plan.budget
+        self.stage = budget.stage(self.progress)
+        self.stepper = self.plan.stepper(self.model, budget.stages[self.stage])
+        self._zero: float | None = None
 
     def _step(self, batch: Any) -> None:
         factor = self.plan.budget.rate_factor(self.progress)
@@ -98,9 +128,15 @@ class _Sitting:
     def _round(self, batches: Iterator[Any], pause_at: float) -> dict[str, Any]:
         from train.precision import copy_weights
 
-        progress, budget = self.progress, self.plan.budget
+        progress, budget, batch_size = self.progress, self.plan.budget, self.plan.mix.batch_size
+        if self._zero is None:
+            # Both compile, and so come before the clock starts.
+            self._step(next(batches))
+            self.plan.validate(self.model, trained_on=0)
+            self._zero = time.monotonic() - progress.seconds
         first_step, began, waited = progress.steps, time.monotonic(), 0.0
-        until_used = min(math.floor(budget.used(progress) * ROUNDS + 1) / ROUNDS, 1)
+        next_tenth = math.floor(budget.used(progress) * ROUNDS + 1) / ROUNDS
+        until_used = min(next_tenth, budget.stage_ends[self.stage])
         until_seconds = min(progress.seconds + _LONGEST_ROUND_SECONDS, pause_at)
         while budget.used(progress) < until_used and progress.seconds < until_seconds:
             asked = time.monotonic()
@@ -113,13 +149,15 @@ class _Sitting:
         if not np.isfinite(loss):
             raise Diverged("training diverged. Try a lower --learning-rate and a new --out.")
         copy_weights(self.stepper.model, self.model)
+        used, frames = min(budget.used(progress), 1.0), (progress.steps - first_step) * batch_size
+        last = used >= 1 or progress.seconds >= pause_at
         row = {
             "steps": progress.steps,
             "seconds": progress.seconds,
-            "used": min(budget.used(progress), 1.0),
+            "used": used,
             "loss": loss,
-            "validation": validation_error(self.model, self.plan.held_out),
-            "frames_per_second": (progress.steps - first_step) * self.plan.mix.batch_size / took,
+            **self.plan.validate(self.model, math.inf if last else frames),
+            "frames_per_second": frames / took,
             "waiting_for_data": waited / took,
         }
         progress.history.append(row)
@@ -127,24 +165,15 @@ class _Sitting:
         return row
 
     def _line(self, row: dict[str, Any]) -> str:
-        checked = self._validation()
-        error = (
-            checked and f"{row['validation']:.2f} {self.plan.record.scored_in} ({checked['on']})"
-        )
+        error = "none"
+        if checked := self.plan.validation:
+            in_words = error_in_words(row["validation"], self.plan.record.scored_in)
+            error = f"{in_words} ({checked['on']})"
         return (
             f"{row['used']:4.0%} {row['seconds'] / 60:6.1f} min  step {row['steps']}  "
-            f"loss {row['loss']:.5f}  validation {error or 'none (too few frames)'}  "
+            f"loss {row['loss']:.5f}  validation {error}  "
             f"{row['frames_per_second']:.0f} frames/s, {row['waiting_for_data']:.0%} waiting"
         )
-
-    def _validation(self) -> dict[str, Any] | None:
-        if not (held_out := self.plan.held_out):
-            return None
-        return {
-            "on": "synthetic" if any(part.synthetic for part in held_out) else "real",
-            "frames": sum(len(part.frames.label) for part in held_out),
-            "error": self.progress.history[-1]["validation"],
-        }
 
     def _save(self, finished: bool, final: bool) -> dict[str, Any]:
         if not finished:
@@ -153,7 +182,8 @@ class _Sitting:
 
     def _report(self, finished: bool) -> dict[str, Any]:
         plan, progress = self.plan, self.progress
-        return {
+        error = {"error": progress.history[-1]["validation"]}
+        return self.facts | {
             "preset": plan.record.preset,
             "scored_in": plan.record.scored_in,
             "finished": finished,
@@ -161,11 +191,10 @@ class _Sitting:
             "steps": progress.steps,
             "frames": progress.steps * plan.mix.batch_size,
             "seconds": progress.seconds,
-            "validation": self._validation(),
-            "prior_loss_mm": self.prior_loss,
-            "init": self.pose.init and str(self.pose.init),
+            "validation": plan.validation and plan.validation | error,
+            "init": self.command.init and str(self.command.init),
             "software": self.software,
-            "mixed_precision": self.pose.mixed_precision,
+            "mixed_precision": self.command.mixed_precision,
             "settings": plan.settings,
             "data": plan.data,
             "history": progress.history,
