@@ -10,7 +10,8 @@ from concurrent.futures import Executor, Future, ProcessPoolExecutor, ThreadPool
 from concurrent.futures.process import BrokenProcessPool
 from typing import Any, TypeVar
 
-from handforge.errors import HandforgeError
+from handforge.cluster import connected
+from handforge.errors import HandforgeError, Stopped
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
@@ -29,15 +30,25 @@ def ordered_map(
     tasks: Iterable[Task],
     workers: int | None = None,
     processes: bool = False,
+    ray: str | None = None,
 ) -> Generator[Result, None, None]:
     """Yield each task's result in order, with at most two tasks a worker in flight.
 
     Every thread or process calls `make_worker` once and keeps what it returns, so a worker may
     hold buffers, open files or a renderer. Threads suit code that releases the GIL. For
     `processes`, `make_worker`, the tasks and the results must pickle.
+
+    With `ray`, a cluster's address, the workers are processes on its nodes. Every Path within
+    `make_worker` or a task is then an input, and arrives as the node's own copy.
     """
     if workers is not None and workers < 1:
         raise HandforgeError(f"--workers must be 1 or more, not {workers}.")
+    if ray is not None:
+        with connected(ray):
+            from handforge.cluster_pool import Pool
+
+            yield from Pool(make_worker, workers).run(tasks)
+        return
     workers = workers or usable_cores()
     pool: Executor
     if processes:
@@ -54,8 +65,9 @@ def ordered_map(
         while pending:
             yield pending.popleft().result()
     except BrokenProcessPool as error:
-        raise HandforgeError(
-            "a worker process died, perhaps for lack of memory. Try fewer --workers."
+        raise Stopped(
+            "a worker process died, perhaps for lack of memory. Repeat the command to go on, "
+            "with fewer --workers."
         ) from error
     finally:
         pool.shutdown(cancel_futures=True)
