@@ -7,6 +7,7 @@ from typing import Protocol
 import tyro
 
 from handforge.errors import HandforgeError
+from handforge.paths import house_matplotlib
 
 
 class Command(Protocol):
@@ -17,6 +18,7 @@ def main(command: type[Command]) -> None:
     """Parse the flags into `command`, run it, and turn expected failures into one line."""
     # Unwinding on SIGTERM lets half-written output be removed.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    house_matplotlib()
     try:
         tyro.cli(command).run()
     except (HandforgeError, OSError) as error:

@@ -65,9 +65,9 @@ def scale_depth(samples_mm: np.ndarray, center: np.ndarray) -> np.ndarray:
 
 @cache
 def _compiled_scale() -> Callable[..., None]:
-    import numba  # here, so that no command's --help waits for it
+    from handforge.jit import compiled  # here, so that no command's --help waits for Numba
 
-    return numba.njit(nogil=True, cache=True)(_scale)
+    return compiled()(_scale)
 
 
 def _scale(samples_mm: np.ndarray, center_mm: np.ndarray, image: np.ndarray) -> None:

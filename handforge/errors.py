@@ -1,6 +1,8 @@
 """The one error that users are meant to see."""
 
 import importlib
+import shlex
+import sys
 from types import ModuleType
 
 
@@ -17,7 +19,9 @@ def require(module: str, extra: str) -> ModuleType:
     try:
         return importlib.import_module(module)
     except ModuleNotFoundError as error:
+        note = " (Blender has builds for Python 3.11 and 3.13 only)" if extra == "blender" else ""
+        # With this very interpreter, pip adds to the copy installed, wherever that came from.
         raise HandforgeError(
             f"this needs the '{extra}' extra ({error.name} is not installed). "
-            f'In the Handforge folder, run: pip install ".[{extra}]"'
+            f'Run: {shlex.quote(sys.executable)} -m pip install "handforge[{extra}]"{note}'
         ) from error

@@ -6,7 +6,9 @@ A point is (u, v, depth in mm). Frames are (H, W) float32 mm; 0, NaN or less is 
 import numba
 import numpy as np
 
-_kernel = numba.njit(cache=True, nogil=True, error_model="numpy")
+from handforge.jit import compiled
+
+_kernel = compiled(error_model="numpy")
 
 NEAREST_MM, FARTHEST_MM = 150.0, 2000.0
 MOST_CANDIDATES = 24

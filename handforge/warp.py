@@ -93,9 +93,9 @@ class Warp:
 @cache
 def _compiled_resample() -> Callable[..., None]:
     # Numba is imported late so that a command's --help can show the ranges without waiting for it.
-    import numba
+    from handforge.jit import compiled
 
-    return numba.njit(nogil=True, cache=True)(_resample)
+    return compiled()(_resample)
 
 
 def _resample(images: np.ndarray, linear: np.ndarray, offset: np.ndarray, out: np.ndarray) -> None:

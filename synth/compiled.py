@@ -6,12 +6,13 @@ purpose, so no frame depends on another, nor one stage on how many numbers anoth
 
 import math
 
-import numba
 import numpy as np
 
+from handforge.jit import compiled
+
 # Without fast-math, so that a pixel's value cannot depend on how a loop was vectorised.
-kernel = numba.njit(cache=True, nogil=True, error_model="numpy")
-inlined = numba.njit(cache=True, nogil=True, error_model="numpy", inline="always")
+kernel = compiled(error_model="numpy")
+inlined = compiled(error_model="numpy", inline="always")
 
 SHAPE_STREAM, ANGLE_STREAM, VIEW_STREAM, PROP_STREAM, SENSOR_STREAM, WALL_STREAM = range(6)
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)

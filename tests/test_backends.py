@@ -176,14 +176,13 @@ def test_importing_starts_no_renderer():
 def test_colour_picks_a_back_end_that_can_do_it(monkeypatch):
     monkeypatch.setitem(backends._MODULES, "blender", "json")
     assert (pick_backend(None), pick_backend(None, rgb=True)) == ("raster", "blender")
-    with pytest.raises(HandforgeError, match="depth only"):
-        pick_backend("raster", rgb=True)
+    assert pick_backend("raster", rgb=True) == "raster"
     monkeypatch.setitem(backends._MODULES, "blender", "absent_bpy")
     assert pick_backend(None, rgb=True) == "pyrender"
     monkeypatch.setitem(backends._MODULES, "pyrender", "absent_pyrender")
-    with pytest.raises(HandforgeError, match=r'pip install "\.\[blender\]"'):
+    with pytest.raises(HandforgeError, match=r'pip install "handforge\[blender\]"'):
         pick_backend(None, rgb=True)
-    with pytest.raises(HandforgeError, match=r'pip install "\.\[pyrender\]"'):
+    with pytest.raises(HandforgeError, match=r'pip install "handforge\[pyrender\]"'):
         pick_backend("pyrender")
 
 

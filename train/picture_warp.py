@@ -2,9 +2,9 @@
 
 from functools import cache
 
-import numba
 import numpy as np
 
+from handforge.jit import compiled
 from handforge.pictures import HEIGHT, WIDTH
 from train.gesture_presets import Augmentation
 
@@ -12,7 +12,7 @@ _ROW, _VALUES = WIDTH * 3, HEIGHT * WIDTH * 3
 _LUMA = np.array([0.299, 0.587, 0.114])
 _COARSEST, _FINEST = 0.4, 0.9
 _NOISE_STARTS = 1 << 16
-_kernel = numba.njit(nogil=True, cache=True, fastmath=True, error_model="numpy")
+_kernel = compiled(fastmath=True, error_model="numpy")
 
 # One picture's changes.
 _CHANGE = np.dtype(

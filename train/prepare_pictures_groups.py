@@ -7,6 +7,8 @@ compression and size. A group is a chain of such likenesses, as the frames of a 
 import numba
 import numpy as np
 
+from handforge.jit import compiled
+
 VALIDATION_SHARE = 0.12
 # Pictures more alike than the first never part. The others widen a group for as long as it stays
 # small enough to be held out.
@@ -67,7 +69,7 @@ def choose_validation(groups: np.ndarray, gestures: np.ndarray) -> np.ndarray:
     return chosen
 
 
-@numba.njit(cache=True, nogil=True)
+@compiled()
 def _join(
     roots: np.ndarray, likeness: np.ndarray, rows: np.ndarray, top: int, left: int, bars: np.ndarray
 ) -> None:
