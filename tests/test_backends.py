@@ -45,18 +45,22 @@ def whole_frames(name):
     return source.whole_frames(source.sampler.sample(FRAMES[:4]))
 
 
-def render_everything(name):
-    colour = FrameSource(PROFILE, 3, name, sensor=False, rgb=True)
+def lit_cards(name):
     scenes, views = card_before_a_wall()
     towards = np.array([1, 0.5, -1]) / 1.5
     key, sky = np.array([0.6, 0.5, 0.4]), np.full(3, 0.1)
     lightings = [Lighting(towards, key, width, sky, np.full(3, 0.1), 0.5) for width in (0, 40)]
+    return [open_backend(name).light(scenes, views, [one], 16) for one in lightings]
+
+
+def render_everything(name):
+    colour = FrameSource(PROFILE, 3, name, sensor=False, rgb=True)
     return {
         "depth": FrameSource(PROFILE, 3, name, sensor=False)(FRAMES),
         "colour": colour(COLOUR_FRAMES),
         "whole": whole_frames(name),
         "colour again": colour(COLOUR_FRAMES[[7, 2]]),
-        "light": [open_backend(name).light(scenes, views, [one], 16) for one in lightings],
+        "light": lit_cards(name),
     }
 
 
@@ -108,7 +112,15 @@ def test_labels_lie_on_the_mesh_and_on_the_picture(rendered):
 
 
 def test_light_has_the_asked_strength_and_casts_a_shadow_as_soft_as_asked(rendered):
-    hard, soft = (light.diffuse[0] for light in rendered["light"])
+    assert_lit_as_asked(rendered["light"])
+
+
+def test_the_rasteriser_lights_as_the_others_do():
+    assert_lit_as_asked(lit_cards("raster"))
+
+
+def assert_lit_as_asked(lights):
+    hard, soft = (light.diffuse[0] for light in lights)
     lit = np.array([0.6, 0.5, 0.4]) / 1.5 + 0.1
     np.testing.assert_allclose(hard[20:40, 90:110].mean((0, 1)), lit, rtol=0.08)
     # The card's shadow falls 60 mm to the left and 30 mm down: 30 and 15 pixels.
@@ -180,8 +192,7 @@ def test_colour_picks_a_back_end_that_can_do_it(monkeypatch):
     monkeypatch.setitem(backends._MODULES, "blender", "absent_bpy")
     assert pick_backend(None, rgb=True) == "pyrender"
     monkeypatch.setitem(backends._MODULES, "pyrender", "absent_pyrender")
-    with pytest.raises(HandforgeError, match=r'pip install "handforge\[blender\]"'):
-        pick_backend(None, rgb=True)
+    assert pick_backend(None, rgb=True) == "raster"
     with pytest.raises(HandforgeError, match=r'pip install "handforge\[pyrender\]"'):
         pick_backend("pyrender")
 

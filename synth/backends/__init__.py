@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Literal, NamedTuple, Protocol
 
 import numpy as np
 
-from handforge.errors import HandforgeError, require
+from handforge.errors import require
 
 if TYPE_CHECKING:
     from synth.scenes import Scenes

@@ -40,7 +40,7 @@ def light_scene(
     open_sky = _open_sky(vertices, normals, screen, doubled, nearness)
     from_light = _seen_from(lighting.key_direction, hand_middle, vertices)
     _, heights = visible_faces(from_light, faces, mirrored, _SHADOW_PX, _SHADOW_PX)
-    softness = 0.7 + lighting.key_width_deg / 14
+    softness = 0.7 + lighting.key_width_deg / 11
     lx, ly, lz = lighting.key_direction
     half = 1 / math.sqrt(max(lx * lx + ly * ly + (lz - 1) ** 2, 1e-9))
     alpha2 = lighting.roughness**4

@@ -38,9 +38,9 @@ def smoothed(depth: np.ndarray, light: np.ndarray) -> np.ndarray:
             weights[:] = 0
             for v in range(max(y - 2, 0), min(y + 3, height)):
                 for u in range(max(x - 2, 0), min(x + 3, width)):
-                    likeness = likeness(depth[y, x], depth[v, u])
+                    alike = likeness(depth[y, x], depth[v, u])
                     for c in range(6):
-                        weight = likeness * _BELL[v - y + 2, u - x + 2, c]
+                        weight = alike * _BELL[v - y + 2, u - x + 2, c]
                         weights[c] += weight
                         result[y, x, c] += weight * light[v, u, c]
             for c in range(6):

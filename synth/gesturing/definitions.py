@@ -25,14 +25,14 @@ class Way(Section):
     """One way to make a gesture."""
 
     weight: float = Field(1, gt=0, le=1e6)
-    wrist: dict[Literal["flexion", "deviation"], _Angle] = {}
-    thumb: dict[Literal["cmc", "abduction", "twist", "mcp", "mcp_spread", "ip"], _Angle] = {}
-    fingers: _Finger = {}
-    index: _Finger = {}
-    middle: _Finger = {}
-    ring: _Finger = {}
-    little: _Finger = {}
-    view: dict[Literal["roll_deg", "pitch_deg", "yaw_deg"], _Angle] = {}
+    wrist: dict[Literal["flexion", "deviation"], _Angle] = Field({})
+    thumb: dict[Literal["cmc", "abduction", "twist", "mcp", "mcp_spread", "ip"], _Angle] = Field({})
+    fingers: _Finger = Field({})
+    index: _Finger = Field({})
+    middle: _Finger = Field({})
+    ring: _Finger = Field({})
+    little: _Finger = Field({})
+    view: dict[Literal["roll_deg", "pitch_deg", "yaw_deg"], _Angle] = Field({})
 
     def applied_to(self, profile: Profile, jitter_deg: float) -> Profile:
         """The profile that draws nothing but this."""
