@@ -28,6 +28,14 @@ class Camera:
                 "frame's size above 0."
             )
 
+    @classmethod
+    def from_file(cls, fields: dict) -> "Camera":
+        """Raises a plain error, so that the reader can name its file."""
+        try:
+            return cls(**fields)
+        except HandforgeError as error:
+            raise ValueError("its camera's intrinsics are impossible") from error
+
     def to_xyz(self, uvd: np.ndarray) -> np.ndarray:
         """(..., 3) of pixels and mm depth to (..., 3) mm."""
         u, v, z = np.moveaxis(np.asarray(uvd, np.float64), -1, 0)

@@ -1,6 +1,7 @@
 """Reads the data set file. docs/data-format.md describes it."""
 
 import json
+import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
@@ -11,7 +12,7 @@ import h5py
 import numpy as np
 from isal import isal_zlib
 
-from handforge import crop
+from handforge import crop, hdf5
 from handforge.camera import NYU, Camera
 from handforge.errors import HandforgeError
 from handforge.joints import JOINT_NAMES, JOINTS
@@ -25,7 +26,11 @@ _KINDS = {
     "poses": ("depth crops with joints", "synth.render or train.prepare"),
     "pictures": ("colour pictures of gestures", "synth.gestures or train.prepare"),
 }
-_DAMAGE: tuple[Any, ...] = (OSError, KeyError, ValueError, RuntimeError, isal_zlib.error)
+# The optional columns that hold one number a frame.
+_NUMBERS = ("frame", "view", "subject", "nyu_index", "found", "left", "group", "subset")
+# Crops lie within 1 of 0, or a little beyond if they were resampled.
+_FURTHEST_PIXEL = 2
+_DAMAGE: tuple[Any, ...] = (*hdf5.DAMAGE, isal_zlib.error)
 
 
 @dataclass(frozen=True)
@@ -55,9 +60,9 @@ class DatasetInfo:
             return cls()
         return cls(
             synthetic=attributes["source"] != "real",
-            camera=Camera(**json.loads(attributes["camera"])),
+            camera=Camera.from_file(json.loads(attributes["camera"])),
             center=attributes["center"],
-            settings=json.loads(attributes["settings"]),
+            settings=dict(json.loads(attributes["settings"])),
         )
 
 
@@ -74,14 +79,16 @@ class DataFile:
     def __init__(self, path: Path | str) -> None:
         self.path = Path(path)
         self._name, self._entry = next(iter(self.COLUMNS.items()))
+        self._whole: set[str] = set()
         wanted, self._makers = _KINDS[self.KIND]
         if not self.path.is_file():
             raise HandforgeError(f"{path} is not a file. Make a data set with {self._makers}.")
         with self._reading():
-            self._file = h5py.File(self.path, "r")
-            if self._file.attrs.get("format_version", 0) > FORMAT_VERSION:
+            self._file = hdf5.open_hdf5(self.path)
+            self._attributes = hdf5.attributes(self._file)
+            if self._attributes.get("format_version", 0) > FORMAT_VERSION:
                 raise HandforgeError(f"{path} was written by a newer Handforge. Upgrade yours.")
-            if (kind := self._file.attrs.get("kind", "poses")) != self.KIND:
+            if (kind := self._attributes.get("kind", "poses")) != self.KIND:
                 raise HandforgeError(
                     f"{path} holds {_KINDS[kind][0]}, but this needs {wanted}. "
                     f"Make those with {self._makers}."
@@ -90,6 +97,9 @@ class DataFile:
             self._images = {split: self._file[f"{self._name}/{split}"] for split in splits}
             self._check_shapes()
             self._deflated = {s: self._is_deflated_by_frame(i) for s, i in self._images.items()}
+            for split, images in self._images.items():
+                if not self._deflated[split]:  # else reading a missing picture fails by itself
+                    hdf5.check_written(images)
 
     def __enter__(self) -> Self:
         return self
@@ -101,7 +111,8 @@ class DataFile:
         self._file.close()
 
     def has(self, name: str, split: str) -> bool:
-        return f"{name}/{split}" in self._file
+        with self._reading():
+            return f"{name}/{split}" in self._file
 
     def count(self, split: str) -> int:
         return len(self._images.get(split, ()))
@@ -109,7 +120,11 @@ class DataFile:
     def column(self, name: str, split: str, rows: Any = slice(None)) -> np.ndarray:
         """A column's entries at `rows`, a slice or increasing indices."""
         with self._reading():
-            return self._file[f"{name}/{split}"][rows]
+            column = self._file[f"{name}/{split}"]
+            if column.name not in self._whole:
+                hdf5.check_written(column)
+                self._whole.add(column.name)
+            return column[rows]
 
     def column_or(self, name: str, split: str, default: Any) -> np.ndarray:
         """An optional column (N,), or `default` for every frame where the file lacks it."""
@@ -121,24 +136,35 @@ class DataFile:
         stored = self._images[split]
         images: np.ndarray = np.empty((len(rows), *self._entry), self.DTYPE)
         with self._reading():
-            for image, row in zip(images, rows, strict=True):
-                if self._deflated[split]:
-                    # Several times faster than HDF5's own filter, and outside its global lock.
-                    _, chunk = stored.id.read_direct_chunk((row, 0, 0, 0))
-                    raw = isal_zlib.decompress(chunk, bufsize=image.nbytes)
-                    image[:] = np.frombuffer(raw, self.DTYPE).reshape(image.shape)
-                else:
+            if not self._deflated[split]:
+                for image, row in zip(images, rows, strict=True):
                     image[:] = stored[row]
+                return images
+            # Several times faster than HDF5's own filter, and outside its global lock.
+            read_chunk, memory = stored.id.read_direct_chunk, images.ravel().view(np.uint8).data
+            size = images.itemsize * math.prod(self._entry)
+            for index, row in enumerate(np.asarray(rows).tolist()):
+                plain, chunk = read_chunk((row, 0, 0, 0))
+                if len(chunk) > 2 * size:  # it could unpack to gigabytes
+                    raise ValueError(f"row {row} of {self._name}/{split} is too long")
+                raw = chunk if plain else isal_zlib.decompress(chunk, bufsize=size)
+                memory[index * size : (index + 1) * size] = raw
         return images
 
     def _check_shapes(self) -> None:
         if not self._images:
             raise ValueError(f"it has neither {self._name}/train nor {self._name}/test")
         for split, images in self._images.items():
-            for name, entry in self.COLUMNS.items():
-                found, expected = self._file[f"{name}/{split}"].shape, (len(images), *entry)
-                if found != expected:
-                    raise ValueError(f"{name}/{split} has shape {found}, not {expected}")
+            optional = {name: () for name in _NUMBERS if self.has(name, split)}
+            for name, entry in (self.COLUMNS | optional).items():
+                column = self._file.get(f"{name}/{split}")
+                if not isinstance(column, h5py.Dataset):
+                    raise ValueError(f"it has no column {name}/{split}")
+                if column.shape != (expected := (len(images), *entry)):
+                    raise ValueError(f"{name}/{split} has shape {column.shape}, not {expected}")
+                kinds = np.dtype(self.DTYPE).kind if name == self._name else "biuf"
+                if column.dtype.kind not in kinds:
+                    raise ValueError(f"{name}/{split} holds {column.dtype} values")
 
     def _is_deflated_by_frame(self, images: h5py.Dataset) -> bool:
         return (
@@ -167,11 +193,23 @@ class Dataset(DataFile):
     def __init__(self, path: Path | str) -> None:
         super().__init__(path)
         with self._reading():
-            self.info = DatasetInfo.from_attributes(self._file.attrs)
+            self.info = DatasetInfo.from_attributes(self._attributes)
 
     def images(self, split: str, rows: Sequence[int] | np.ndarray) -> np.ndarray:
         """Crops (len(rows), 128, 128, 1) float32, in any order. Safe to call from threads."""
-        return self._pictures(split, rows)
+        images = self._pictures(split, rows)
+        if not images.max(initial=0) < _FURTHEST_PIXEL:  # true of NaN too
+            with self._reading():
+                row = rows[int((images < _FURTHEST_PIXEL).all((1, 2, 3)).argmin())]
+                raise ValueError(f"row {row} of image/{split} is not numbers from -1 to 1")
+        return images
+
+    def column(self, name: str, split: str, rows: Any = slice(None)) -> np.ndarray:
+        values = super().column(name, split, rows)
+        if name == "center" and (values[..., 2] <= 0).any():
+            with self._reading():
+                raise ValueError(f"center/{split} has a depth of 0 or less")
+        return values
 
     def joints_uvd(self, split: str, rows: Any = slice(None)) -> np.ndarray:
         """The labels (N, 14, 3) in frame pixels and mm."""

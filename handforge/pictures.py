@@ -58,7 +58,7 @@ class PictureSet(DataFile):
     def __init__(self, path: Path | str) -> None:
         super().__init__(path)
         with self._reading():
-            self.info = PictureInfo.from_attributes(self._file.attrs)
+            self.info = PictureInfo.from_attributes(self._attributes)
             for split in filter(self.count, SPLITS):
                 gestures = self.column("gesture", split)
                 if gestures.dtype.kind not in "iu" or not (

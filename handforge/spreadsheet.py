@@ -5,16 +5,18 @@ import math
 import re
 import unicodedata
 from collections.abc import Iterable, Iterator
+from itertools import accumulate
 from pathlib import Path
 from typing import NamedTuple
 
 from handforge.errors import HandforgeError
-from handforge.text_files import read_text
+from handforge.text_files import read_lines
 
 _DELIMITERS = "\t;,| "
-_SAMPLE_LINES = 200
+MAX_CELLS = 20_000_000
+_SAMPLE_LINES, _SAMPLE_LENGTH = 200, 10_000
 _NUMBER = re.compile(r"[-+\u2212]?[.,]?\d(?:[\d.,'\u2019]*\d)?\.?(?:e[-+]?\d+)?", re.IGNORECASE)
-_UNIT = re.compile(r"\s*(?:mm|px)$")
+_UNIT = re.compile(r"(?:mm|px)$")
 _GROUPED = {mark: re.compile(rf"[-+]?[1-9]\d{{0,2}}(?:\{mark}\d{{3}})+") for mark in ".,"}
 _PLAIN = str.maketrans({"\u2212": "-", "\u2019": None, "'": None, " ": None})
 
@@ -31,13 +33,18 @@ def read_rows(path: Path) -> list[Row]:
     """The rows that hold anything, with trimmed cells."""
     if path.suffix.lower() in (".xlsx", ".xls", ".ods", ".numbers"):
         raise HandforgeError(f"{path} is a workbook. Save its sheet of joints as CSV.")
-    lines = unicodedata.normalize("NFKC", read_text(path)).replace("\u200b", "").splitlines(True)
+    lines = [unicodedata.normalize("NFKC", text).replace("\u200b", "") for text in read_lines(path)]
     try:
-        counts = [_count_numbers(_split(lines[:_SAMPLE_LINES], d)) for d in _DELIMITERS]
+        sample = [line[:_SAMPLE_LENGTH] for line in lines[:_SAMPLE_LINES]]
+        counts = [_count_numbers(_split(sample, d)) for d in _DELIMITERS]
         # A space also splits titles and names, so it must win clearly.
         delimiter = next(
             d for d, n in zip(_DELIMITERS, counts, strict=True) if 2 * n >= max(counts)
         )
+        gap = None if delimiter == " " else delimiter
+        cells = accumulate(len(line.split(gap)) for line in lines)
+        if any(count > MAX_CELLS for count in cells):
+            raise HandforgeError(f"{path} has over {MAX_CELLS:,} cells. Give a smaller file.")
         return [row for row in _split(lines, delimiter) if any(row.cells)]
     except csv.Error as error:
         raise HandforgeError(f"{path} is no table ({error}). Save it as CSV.") from error

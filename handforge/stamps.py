@@ -67,8 +67,8 @@ def read(path: Path) -> Record | None:
 
 
 def _read_text(path: Path) -> str | bytes | None:
-    if path.suffix == ".onnx":
-        model = require("onnx", "onnx").load(path, load_external_data=False)
+    if path.suffix.lower() == ".onnx":
+        model = require("onnx", "onnx").load(path, "protobuf", load_external_data=False)
         return {entry.key: entry.value for entry in model.metadata_props}.get(_ENTRY)
     if not zipfile.is_zipfile(path):
         return None

@@ -2,13 +2,13 @@
 
 import difflib
 import re
-import tomllib
 from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Literal, NamedTuple
 
 from handforge.errors import HandforgeError
+from handforge.text_files import read_toml
 from synth import skeleton as sk
 
 Side = Literal["right", "left"]
@@ -104,12 +104,7 @@ def _what_is_lacking(
 
 
 def _read_mapping(path: Path) -> Naming:
-    try:
-        table = tomllib.loads(path.read_text("utf-8-sig"))
-    except (ValueError, OSError) as error:
-        raise HandforgeError(
-            f"cannot read {path} as TOML in UTF-8: {error}. Its lines look like {_EXAMPLE}."
-        ) from error
+    table = read_toml(path)
 
     def is_chain(value: object) -> bool:
         return isinstance(value, list) and [type(name) for name in value] == [str] * 3
