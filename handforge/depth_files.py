@@ -2,10 +2,12 @@
 
 import io
 import math
+import os
 import re
 from pathlib import Path
 
 import numpy as np
+from isal import isal_zlib
 from PIL import Image
 
 from handforge.errors import HandforgeError
@@ -13,7 +15,7 @@ from handforge.errors import HandforgeError
 SUFFIXES = (".png", ".tif", ".tiff", ".npy")
 NYU_NO_READING = 2001
 MAX_SIDE = 4096
-_MAX_BYTES = 8 * MAX_SIDE**2 + 2**20
+MAX_FILE_BYTES = 8 * MAX_SIDE**2 + 2**20
 # No depth camera sees a whole scene nearer or farther than this, so the scale must be wrong.
 _NEAREST_MM, _FARTHEST_MM = 50, 20_000
 _REMEDY = "Save the sensor's own values as a 16-bit PNG or TIFF, or as .npy."
@@ -34,10 +36,17 @@ def read_depth(
             return to_mm(np.load(io.BytesIO(data), allow_pickle=False), depth_scale, name)
         image = Image.open(io.BytesIO(data))
         _check_size(image.size, name)
+        if getattr(image, "is_animated", False):
+            raise HandforgeError(f"{name} is a stack of pictures. Save one depth frame a file.")
+        if image.format == "PNG":
+            check_png(data)
         if image.mode.startswith(("I", "F")):
             return to_mm(np.asarray(image), depth_scale, name)
         return _unpack_nyu(image, name)
-    except (OSError, ValueError, SyntaxError, MemoryError, Image.DecompressionBombError) as error:
+    except HandforgeError:
+        raise
+    # Pillow's and NumPy's readers fail on a damaged file with errors of many unrelated types.
+    except Exception as error:
         reason = "it is no PNG, TIFF or .npy file" if "cannot identify" in str(error) else error
         raise HandforgeError(
             f"cannot read {name}: {getattr(error, 'strerror', None) or reason}. "
@@ -84,8 +93,12 @@ def frames_in(folder: Path) -> list[Path]:
     def by_number(path: Path) -> list[str | int]:
         return [int(p) if p.isdecimal() else p for p in re.split(r"(\d+)", str(path).lower())]
 
-    found = (p for p in folder.rglob("[!.]*") if p.suffix.lower() in SUFFIXES)
-    files = sorted(found, key=by_number)
+    found = []
+    for parent, folders, names in os.walk(folder):
+        # Hidden folders hold copies, such as Jupyter's checkpoints and the waste basket.
+        folders[:] = [name for name in folders if not name.startswith(".")]
+        found += [Path(parent, name) for name in names if not name.startswith(".")]
+    files = sorted((path for path in found if path.suffix.lower() in SUFFIXES), key=by_number)
     if not files:
         raise HandforgeError(f"{folder} is no folder of depth frames ({', '.join(SUFFIXES)}).")
     return files
@@ -101,10 +114,26 @@ def pack_nyu(depth_mm: np.ndarray) -> np.ndarray:
     return picture
 
 
+def check_png(data: bytes) -> None:
+    """Pillow skips the pixels' checksums, so a flipped bit would be read as other values."""
+    view, start = memoryview(data), 8
+    while view[start + 4 : start + 8] != b"IEND":
+        end = start + 8 + int.from_bytes(view[start : start + 4])
+        if end + 4 > len(view):
+            raise ValueError("it is truncated")
+        if isal_zlib.crc32(view[start + 4 : end]) != int.from_bytes(view[end : end + 4]):
+            raise ValueError("it is damaged, since a checksum fails")
+        start = end + 4
+
+
 def _read_file(path: Path) -> bytes:
-    if path.stat().st_size > _MAX_BYTES:
+    size = path.stat().st_size
+    if size <= MAX_FILE_BYTES:
+        with path.open("rb") as file:
+            data = file.read(size or MAX_FILE_BYTES + 1)  # a pipe or a device states no size
+    if size > MAX_FILE_BYTES or len(data) > MAX_FILE_BYTES:
         raise ValueError(f"it is too large for one frame of up to {MAX_SIDE} pixels a side")
-    return path.read_bytes()
+    return data
 
 
 def _check_size(size: tuple[int, ...], name: str) -> None:

@@ -30,8 +30,7 @@ SYNTHETIC_FILE = "synthetic.json"
 EXCERPT_FILE = "frames.tsv"
 TRAIN_FRAMES, TEST_FRAMES = 72_757, 8_252
 SECOND_SUBJECT_FROM = 2_440
-MAX_FRAMES = 2_000_000
-_MAX_LABEL_BYTES = 2**32
+_CAMERAS = 3
 _DEEPEST_LEVEL = 3
 _READABLE_PACKING = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED, zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA)
 
@@ -121,8 +120,11 @@ class NyuSplit:
 
     @cached_property
     def _markers(self) -> np.ndarray:
-        with self._reading(LABEL_FILE, _MAX_LABEL_BYTES) as file:
-            markers = read_mat(file, "joint_uvd", MAX_FRAMES * len(MARKER_NAMES) * 3)
+        frames = max(sum(1 for _ in self._store.names(self._folder)), TRAIN_FRAMES)
+        most_values = _CAMERAS * frames * len(MARKER_NAMES) * 3
+        # Room for joint_xyz and as much again, in float64.
+        with self._reading(LABEL_FILE, 4 * 8 * most_values) as file:
+            markers = read_mat(file, "joint_uvd", most_values)
             if markers.ndim == 3:  # one camera's, squeezed
                 markers = markers[None]
             if markers.ndim != 4 or markers.shape[2:] != (len(MARKER_NAMES), 3):
@@ -225,7 +227,8 @@ def holds_nyu(source: Path) -> bool:
         patterns += ["*/" * level + depth_name(1, 0) for level in range(_DEEPEST_LEVEL)]
         return any(any(source.glob(pattern)) for pattern in patterns)
     with ExitStack() as stack:
-        return zipfile.is_zipfile(source) and bool(_open_zip(source, stack).label_folders())
+        is_zip = source.suffix.lower() == ".zip" or zipfile.is_zipfile(source)
+        return is_zip and bool(_open_zip(source, stack).label_folders())
 
 
 @contextmanager
