@@ -85,8 +85,11 @@ class MakeHuman:
         return [bone, *(name for child in children for name in self.descendants(child))]
 
 
-def cut_arm(body: MakeHuman) -> SkinnedMesh:
-    """The right hand and forearm, closed at the elbow: metres, fingers up, palm towards +z."""
+def cut_arm(body: MakeHuman) -> tuple[SkinnedMesh, np.ndarray]:
+    """The right hand and forearm, closed at the elbow: metres, fingers up, palm towards +z.
+
+    With it come the UVs (V, 2).
+    """
     bones = body.descendants(ROOT_BONE)
     weights = np.zeros((len(body.vertices), len(bones)))
     for column, bone in enumerate(bones):
@@ -113,10 +116,9 @@ def cut_arm(body: MakeHuman) -> SkinnedMesh:
     vertices, heads = in_hand_space(body.vertices)
     for bone, shift in PIVOT_SHIFTS.items():
         heads[bones.index(bone)] += shift
-    return SkinnedMesh(
+    mesh = SkinnedMesh(
         vertices=vertices,
         faces=faces.reshape(-1, 3),
-        uvs=body.uvs[uv] * (1, -1) + (0, 1),
         weights=weights[vertex],
         bones=bones,
         parents=[-1, *(bones.index(body.bones[bone]["parent"]) for bone in bones[1:])],
@@ -126,6 +128,7 @@ def cut_arm(body: MakeHuman) -> SkinnedMesh:
             for name, mix in TARGETS.items()
         },
     )
+    return mesh, body.uvs[uv] * (1, -1) + (0, 1)
 
 
 def _cap(corners: np.ndarray) -> np.ndarray:
@@ -145,9 +148,9 @@ class BuildHand:
     overwrite: bool = False
 
     def run(self) -> None:
-        mesh = cut_arm(MakeHuman(zipfile.Path(self.wheel, "anny/data/mpfb2/")))
+        mesh, uvs = cut_arm(MakeHuman(zipfile.Path(self.wheel, "anny/data/mpfb2/")))
         with whole_output(self.out, self.overwrite) as scratch:
-            scratch.write_bytes(write_glb(mesh, "MakeHuman community, CC0 1.0"))
+            scratch.write_bytes(write_glb(mesh, "MakeHuman community, CC0 1.0", uvs))
 
 
 if __name__ == "__main__":

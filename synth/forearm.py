@@ -30,7 +30,6 @@ def completed(hand: HandMesh) -> HandMesh:
     return hand._replace(
         vertices=rows[:, :3],
         faces=faces,
-        uvs=np.zeros((len(faces), 3, 2)),
         weights=rows[:, _WEIGHTS],
         points=points,
         targets=dict(zip(hand.targets, moves, strict=True)),

@@ -16,7 +16,6 @@ class SkinnedMesh:
 
     vertices: np.ndarray  # (V, 3)
     faces: np.ndarray  # (F, 3)
-    uvs: np.ndarray  # (V, 2)
     weights: np.ndarray  # (V, B)
     bones: list[str]
     parents: list[int]  # -1 for a root
@@ -24,7 +23,8 @@ class SkinnedMesh:
     targets: dict[str, np.ndarray]  # (V, 3) displacements
 
 
-def write_glb(mesh: SkinnedMesh, copyright_notice: str) -> bytes:
+def write_glb(mesh: SkinnedMesh, copyright_notice: str, uvs: np.ndarray | None = None) -> bytes:
+    """`uvs` (V, 2) are for those who texture the file elsewhere: nothing here reads them."""
     binary = bytearray()
     views: list[dict[str, Any]] = []
     accessors: list[dict[str, Any]] = []
@@ -57,7 +57,7 @@ def write_glb(mesh: SkinnedMesh, copyright_notice: str) -> bytes:
         "attributes": {
             "POSITION": add(mesh.vertices),
             "NORMAL": add(normals[welded]),
-            "TEXCOORD_0": add(mesh.uvs),
+            **({} if uvs is None else {"TEXCOORD_0": add(uvs)}),
             "JOINTS_0": add(strongest * (weights > 0), "u1"),
             "WEIGHTS_0": add(weights),
         },

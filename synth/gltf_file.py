@@ -1,4 +1,4 @@
-"""A glTF file's tree and arrays. Nothing outside the file is ever read."""
+"""A glTF file's tree and arrays. Nothing outside the file's folder is ever read."""
 
 import base64
 import json
@@ -6,15 +6,21 @@ import struct
 from functools import cache
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote
 
 import numpy as np
 
+from handforge.confined import file_beside
 from handforge.errors import HandforgeError
 
 DTYPES = {5120: "i1", 5121: "u1", 5122: "i2", 5123: "u2", 5125: "u4", 5126: "f4"}
 WIDTHS = {"SCALAR": 1, "VEC2": 2, "VEC3": 3, "VEC4": 4, "MAT4": 16}
 MAX_MEGABYTES = 500
 _MAX_ROWS = 6_000_000
+_MAX_JSON_VALUES = 5_000_000
+# Parts may share their arrays, so a small file can ask for them any number of times.
+_MAX_VALUES_READ, _MAX_ARRAYS_READ = 100_000_000, 20_000
+_BEFORE_JSON = b"\xef\xbb\xbf\xff\xfe\0 \t\r\n"  # byte order marks, and spaces
 _COMPRESSION = ("draco", "meshopt")
 
 
@@ -25,17 +31,19 @@ class GltfFile:
         self.path = path
         if not path.is_file():
             raise HandforgeError(f"{path} is not a file. Give --rig a skinned hand as .glb.")
-        if path.stat().st_size > MAX_MEGABYTES * 1e6:
-            raise HandforgeError(
-                f"{path} is larger than {MAX_MEGABYTES} MB. Export it without its textures."
-            )
-        text, self._binary = self._split(path.read_bytes())
+        self._bytes_read = self._values_read = self._arrays_read = 0
+        text, self._binary = self._split(self._read(path))
+        if sum(map(text.count, b",[{")) > _MAX_JSON_VALUES:
+            raise HandforgeError(f"{path} holds too large a scene. Export the hand alone.")
         self.tree: dict[str, Any] = json.loads(text)
         for extension in self.tree.get("extensionsRequired", []):
             if any(kind in extension for kind in _COMPRESSION):
                 raise HandforgeError(
                     f"{path} is compressed with {extension}. Export it without mesh compression."
                 )
+        uris = dict.fromkeys(buffer.get("uri", "data:") for buffer in self.tree.get("buffers", []))
+        # The .bin files that hold its arrays.
+        self.beside = {u: file_beside(path, unquote(u)) for u in uris if not u.startswith("data:")}
         self._buffer = cache(self._read_buffer)
 
     def item(self, kind: str, index: int) -> dict[str, Any]:
@@ -47,7 +55,10 @@ class GltfFile:
         """An accessor's values (count, width), as floats if they are normalised integers."""
         accessor = self.item("accessors", index)
         count, width = accessor["count"], WIDTHS[accessor["type"]]
-        if count > _MAX_ROWS:
+        self._values_read += count * width
+        self._arrays_read += 1
+        spent = self._values_read > _MAX_VALUES_READ or self._arrays_read > _MAX_ARRAYS_READ
+        if count > _MAX_ROWS or spent:
             raise HandforgeError(f"{self.path} holds too large a mesh. Export a coarser one.")
         dtype = np.dtype("<" + DTYPES[accessor["componentType"]])
         if "bufferView" in accessor:
@@ -55,6 +66,8 @@ class GltfFile:
         else:
             values = np.zeros((count, width), dtype)
         if sparse := accessor.get("sparse"):
+            if sparse["count"] > count:
+                raise ValueError("an array changes more values than it has")
             kind = np.dtype("<" + DTYPES[sparse["indices"]["componentType"]])
             rows = self._view(sparse["indices"], sparse["count"], 1, kind)[:, 0]
             values[rows] = self._view(sparse["values"], sparse["count"], width, dtype)
@@ -77,15 +90,21 @@ class GltfFile:
         uri = self.item("buffers", index).get("uri")
         if uri is None:
             return self._binary
-        if not uri.startswith("data:"):
+        if uri.startswith("data:"):
+            return memoryview(base64.b64decode(uri.partition(",")[2]))
+        return memoryview(self._read(self.beside[uri]))
+
+    def _read(self, path: Path) -> bytes:
+        self._bytes_read += path.stat().st_size
+        if self._bytes_read > MAX_MEGABYTES * 1e6:
             raise HandforgeError(
-                f"{self.path} keeps its mesh in another file. Export it as one .glb."
+                f"{self.path} is larger than {MAX_MEGABYTES} MB. Export it without its textures."
             )
-        return memoryview(base64.b64decode(uri.partition(",")[2]))
+        return path.read_bytes()
 
     def _split(self, data: bytes) -> tuple[bytes, memoryview]:
         """The JSON and the binary chunk."""
-        if data.lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"{"):
+        if data[:1000].lstrip(_BEFORE_JSON).startswith(b"{"):
             return data, memoryview(b"")
         if not data.startswith(b"glTF\2\0\0\0"):
             raise HandforgeError(f"{self.path} is not glTF 2.0. Export the hand as .glb.")

@@ -2,6 +2,7 @@
 
 import struct
 from collections.abc import Collection, Iterator
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -11,8 +12,10 @@ from handforge.errors import HandforgeError
 from synth.gltf import SkinnedMesh
 from synth.gltf_file import GltfFile
 
-MAX_VERTICES = 500_000
+MAX_VERTICES, MAX_FACES, MAX_BONES = 500_000, 2_000_000, 5_000
+MAX_NODES, MAX_DEPTH, _MAX_PARTS = 50_000, 200, 2_000
 _MAX_WEIGHTS = 150_000_000  # vertices times bones, which are held as one table
+_MAX_INFLUENCES = 64
 _TRIANGLES, _STRIP, _FAN = 4, 5, 6
 _DAMAGE = (ValueError, LookupError, TypeError, AttributeError, ArithmeticError, RecursionError)
 
@@ -20,7 +23,8 @@ _DAMAGE = (ValueError, LookupError, TypeError, AttributeError, ArithmeticError, 
 def read_glb(path: Path, targets: Collection[str] | None = None) -> SkinnedMesh:
     """Every skinned mesh that the file shows, with the named shape targets, or else all."""
     try:
-        return _read(GltfFile(path), targets)
+        with np.errstate(all="ignore"):  # what overflows is refused as not finite
+            return _read(GltfFile(path), targets)
     except (*_DAMAGE, struct.error) as error:
         reason = f"{error} is missing or unknown" if isinstance(error, KeyError) else error
         raise HandforgeError(f"{path} is damaged: {reason}. Export or copy it again.") from error
@@ -28,31 +32,32 @@ def read_glb(path: Path, targets: Collection[str] | None = None) -> SkinnedMesh:
 
 def _read(file: GltfFile, wanted: Collection[str] | None) -> SkinnedMesh:
     parent, placed, shown = _node_tree(file)
-    parts = [
+    skinned = (
         (node, primitive)
         for node in shown
         if "mesh" in node and "skin" in node
         for primitive in file.item("meshes", node["mesh"])["primitives"]
         if "JOINTS_0" in primitive["attributes"] and primitive.get("mode", _TRIANGLES) >= _TRIANGLES
-    ]
+    )
+    parts = list(islice(skinned, _MAX_PARTS + 1))
+    _check_limit(file, len(parts), _MAX_PARTS, "skinned parts")
     if not parts:
         raise HandforgeError(
             f"{file.path} has no skin: no mesh in it has bones and skin weights. Rig the hand, "
             "and export it with its skinning."
         )
     skins = [file.item("skins", node["skin"]) for node, _ in parts]
+    _check_limit(file, max(len(skin["joints"]) for skin in skins), MAX_BONES, "bones")
     joints = list(dict.fromkeys(joint for skin in skins for joint in skin["joints"]))
     total = sum(file.item("accessors", p["attributes"]["POSITION"])["count"] for _, p in parts)
-    if total > MAX_VERTICES or total * len(joints) > _MAX_WEIGHTS:
-        raise HandforgeError(
-            f"{file.path} is too large, with {total:,} vertices and {len(joints):,} bones. "
-            "Export the hand alone, or a coarser mesh."
-        )
+    _check_limit(file, len(joints), MAX_BONES, "bones")
+    _check_limit(file, total, MAX_VERTICES, "skinned vertices")
+    _check_limit(file, total * len(joints), _MAX_WEIGHTS, "vertices times bones")
     lead = max(skins, key=lambda skin: len(skin["joints"]))
     binds = _bind_pose(file, lead, joints, parent, placed)
     column = {joint: index for index, joint in enumerate(joints)}
 
-    vertices, uvs, faces = np.zeros((total, 3)), np.zeros((total, 2)), []
+    vertices, faces = np.zeros((total, 3)), []
     weights = np.zeros((total, len(joints)), np.float32)
     targets: dict[str, np.ndarray] = {}
     start = 0
@@ -71,16 +76,17 @@ def _read(file: GltfFile, wanted: Collection[str] | None) -> SkinnedMesh:
             motion = np.einsum("vs,vsij->vij", shares, motions[slots])
         vertices[rows] = np.einsum("vij,vj->vi", motion[..., :3], own) + motion[..., 3]
         for name, move in moves.items():
-            target = targets.setdefault(name, np.zeros((total, 3)))
-            target[rows] = np.einsum("vij,vj->vi", motion[..., :3], move)
-        if "TEXCOORD_0" in primitive["attributes"]:
-            uvs[rows] = file.array(primitive["attributes"]["TEXCOORD_0"])
+            if name not in targets:
+                targets[name] = np.zeros((total, 3))
+            targets[name][rows] = np.einsum("vij,vj->vi", motion[..., :3], move)
         faces.append(start + _triangles(file, primitive, len(own)))
+        _check_limit(file, sum(map(len, faces)), MAX_FACES, "skinned triangles")
         start = rows.stop
+    if not np.isfinite(vertices).all():
+        raise ValueError("its vertices are not finite")
     return SkinnedMesh(
         vertices=vertices,
         faces=np.concatenate(faces),
-        uvs=uvs,
         weights=weights,
         bones=[str(file.item("nodes", joint).get("name", f"node {joint}")) for joint in joints],
         parents=[
@@ -92,17 +98,29 @@ def _read(file: GltfFile, wanted: Collection[str] | None) -> SkinnedMesh:
     )
 
 
+def _check_limit(file: GltfFile, count: int, limit: int, things: str) -> None:
+    if count > limit:
+        raise HandforgeError(
+            f"{file.path} is too large, with over {limit:,} {things}. Export the hand alone, or a "
+            "coarser mesh."
+        )
+
+
 def _node_tree(file: GltfFile) -> tuple[dict[int, int], dict[int, np.ndarray], list[Any]]:
     """Each node's parent and (4, 4) place in the file, and the nodes of the scene it shows."""
     nodes = file.tree.get("nodes", [])
+    _check_limit(file, len(nodes), MAX_NODES, "nodes")
     parent = {child: at for at, node in enumerate(nodes) for child in node.get("children", [])}
     placed: dict[int, np.ndarray] = {}
     root: dict[int, int] = {}
+    depth: dict[int | None, int] = {None: 0}
     queue = [at for at in range(len(nodes)) if at not in parent]
     for at in queue:
         above = parent.get(at)
         placed[at] = placed[above] @ _local(nodes[at]) if above is not None else _local(nodes[at])
         root[at] = at if above is None else root[above]
+        depth[at] = depth[above] + 1
+        _check_limit(file, depth[at], MAX_DEPTH, "nodes inside one another")
         queue += [child for child in set(nodes[at].get("children", [])) if parent[child] == at]
     if len(placed) != len(nodes):
         raise ValueError("a node is its own ancestor")
@@ -187,6 +205,7 @@ def _shaped(
 def _influences(file: GltfFile, attributes: dict[str, int]) -> tuple[np.ndarray, np.ndarray]:
     """Each vertex's places in its skin's list of joints, and their weights: both (V, 4 k)."""
     sets = range(sum(name.startswith("JOINTS_") for name in attributes))
+    _check_limit(file, 4 * len(sets), _MAX_INFLUENCES, "bones for one vertex")
     slots, strengths = (
         np.hstack([file.array(attributes[f"{kind}_{n}"]) for n in sets])
         for kind in ("JOINTS", "WEIGHTS")

@@ -23,7 +23,6 @@ class HandMesh(NamedTuple):
 
     vertices: np.ndarray  # (V, 3)
     faces: np.ndarray  # (F, 3)
-    uvs: np.ndarray  # (F, 3, 2)
     weights: np.ndarray  # (V, 17)
     points: np.ndarray  # (22, 3); the elbow is at the wrist if the rig has no forearm
     targets: dict[str, np.ndarray]  # (V, 3) displacements
@@ -57,7 +56,6 @@ def take_hand(mesh: SkinnedMesh, found: HandBones, path: Path) -> HandMesh:
     hand = HandMesh(
         vertices=(mesh.vertices[kept] - points[sk.WRIST]) @ to_hand,
         faces=faces[:, order],
-        uvs=mesh.uvs[mesh.faces[shown][:, order]],
         weights=weights,
         points=(points - points[sk.WRIST]) @ to_hand,
         targets={name: target[kept] @ to_hand for name, target in mesh.targets.items()},

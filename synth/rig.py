@@ -25,7 +25,6 @@ class Rig(NamedTuple):
     vertex_basis: np.ndarray  # (1 + shapes, V * 3) float32
     point_basis: np.ndarray  # (1 + shapes, 22, 3)
     faces: np.ndarray  # (F, 3) int32, anticlockwise from outside
-    uvs: np.ndarray  # (F, 3, 2); zeros for a user's rig
     bones: np.ndarray  # (V, 4) int32, strongest first
     weights: np.ndarray  # (V, 4) float32
     rest_axes: np.ndarray  # (17, 3, 3), each bone's axes as columns
@@ -62,7 +61,6 @@ def build_rig(hand: HandMesh, shapes: Sequence[str]) -> Rig:
         vertex_basis=np.array([moved.ravel() for moved, _ in basis], np.float32),
         point_basis=np.array([moved for _, moved in basis]),
         faces=faces.astype(np.int32, order="C"),
-        uvs=np.ascontiguousarray(hand.uvs),
         bones=strongest.astype(np.int32, order="C"),
         weights=(strengths / strengths.sum(1, keepdims=True)).astype(np.float32, order="C"),
         rest_axes=_rest_axes(points),

@@ -80,9 +80,9 @@ def test_staging_changes_nothing_within_the_depth_crop():
     assert (after > 0).mean() < 0.6 * (before > 0).mean()
 
 
-def test_palm_creases_and_nails_are_where_a_hand_has_them_without_uvs():
+def test_palm_creases_and_nails_are_where_a_hand_has_them():
     rig = FrameSource(PROFILE).sampler.rig
-    texels = skin_map(rig._replace(uvs=np.zeros_like(rig.uvs)))
+    texels = skin_map(rig)
     third = texels.shape[1] // 3
     found = dict(zip(FEATURES, texels[:, third, third].T / 255, strict=True))
     corners, points = rig.vertex_basis[0].reshape(-1, 3)[rig.faces], rig.point_basis[0]

@@ -10,6 +10,7 @@ from handforge.errors import HandforgeError
 from synth.gltf_skin import read_glb
 from synth.own_rig import load_own_rig
 from synth.profile import load_profile
+from synth.render import Render
 from synth.rig import SHIPPED_HAND
 
 HAND = read_glb(SHIPPED_HAND)
@@ -70,10 +71,11 @@ def inverse_binds(space):
 
 
 def interleaved(export):
-    both = np.hstack([HAND.uvs, HAND.vertices, HAND.uvs[:, :1]]).astype("f4")
+    uvs = HAND.vertices[:, 1:]
+    both = np.hstack([uvs, HAND.vertices, uvs[:, :1]]).astype("f4")
     view = export.view(both, byteStride=24)
     export.attributes["POSITION"] = export.add(0 * HAND.vertices, bufferView=view, byteOffset=8)
-    export.attributes["TEXCOORD_0"] = export.add(0 * HAND.uvs, bufferView=view)
+    export.attributes["TEXCOORD_0"] = export.add(0 * uvs, bufferView=view)
 
 
 def normalised_weights(export):
@@ -216,11 +218,38 @@ def test_a_gltf_with_its_data_inside(export):
     np.testing.assert_array_equal(read_glb(export.path).vertices, HAND.vertices)
 
 
-def test_no_other_file_is_read(export):
-    (export.path.parent / "hand.bin").write_bytes(export.binary)
-    export.tree["buffers"][0]["uri"] = "hand.bin"
-    with pytest.raises(HandforgeError, match="in another file"):
-        read_glb(export.save())
+def separate(export, uri="my%20hand.bin"):
+    """As Blender's "glTF Separate", in a folder of its own, with a copy of the data outside it."""
+    folder = export.path.parent / "rig"
+    folder.mkdir(exist_ok=True)
+    for path in (folder / "my hand.bin", folder.parent / "outside.bin"):
+        path.write_bytes(export.binary)
+    export.tree["buffers"][0]["uri"] = uri
+    (folder / "hand.gltf").write_text(json.dumps(export.tree))
+    return folder / "hand.gltf"
+
+
+def test_a_gltf_with_its_data_beside_it_is_read_and_recorded_whole(export):
+    path = separate(export)
+    np.testing.assert_array_equal(read_glb(path).vertices, HAND.vertices)
+    assert Render(n=1, rig=path)._rig_files() == {"rig": [path, path.with_name("my hand.bin")]}
+    with pytest.raises(HandforgeError, match=r"'lost\.bin', which is not beside it"):
+        read_glb(separate(export, "lost.bin"))
+
+
+@pytest.mark.parametrize(
+    "uri",
+    [
+        *("../outside.bin", "..%2Foutside.bin", "..\\outside.bin", "link.bin", "up/outside.bin"),
+        *("{}/outside.bin", "file://{}/outside.bin", "C:\\outside.bin", "http://hand.invalid/a"),
+    ],
+)
+def test_nothing_outside_the_files_folder_is_read(export, tmp_path, uri):
+    path = separate(export, uri.format(tmp_path))
+    path.with_name("link.bin").symlink_to(tmp_path / "outside.bin")
+    path.with_name("up").symlink_to(tmp_path)
+    with pytest.raises(HandforgeError, match="outside its own folder"):
+        read_glb(path)
 
 
 @pytest.mark.parametrize(

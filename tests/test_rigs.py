@@ -86,7 +86,7 @@ def joined(a, b):
     weights[len(a.vertices) :, len(a.bones) :] = b.weights
     return replace(
         a,
-        **{n: np.vstack([getattr(a, n), getattr(b, n)]) for n in ("vertices", "uvs", "heads")},
+        **{n: np.vstack([getattr(a, n), getattr(b, n)]) for n in ("vertices", "heads")},
         faces=np.vstack([a.faces, b.faces + len(a.vertices)]),
         weights=weights,
         bones=a.bones + b.bones,
@@ -192,7 +192,6 @@ def test_a_body_gives_its_right_hand_alone(load, plain):
         HAND,
         vertices=ball.vertices + np.array([0.3, -0.3, 0]),
         faces=ball.faces,
-        uvs=np.zeros((len(ball.vertices), 2)),
         weights=np.ones((len(ball.vertices), 1)),
         bones=["mixamorig:Hips"],
         parents=[-1],
@@ -232,7 +231,6 @@ def test_holes_split_seams_and_turned_faces_are_mended(load, plain):
         HAND,
         vertices=HAND.vertices[corners] + rng.uniform(-2e-6, 2e-6, (len(corners), 3)),
         faces=np.arange(len(corners)).reshape(-1, 3),
-        uvs=HAND.uvs[corners],
         weights=HAND.weights[corners],
     )
     assert solid(load(shards)).volume == pytest.approx(solid(plain).volume, rel=0.002)
@@ -296,7 +294,7 @@ def test_a_bone_without_skin_is_named(load):
 @pytest.mark.parametrize(
     ("mapping", "message"),
     [
-        ("palm: b2", "as TOML"),
+        ("palm: b2", "not TOML"),
         ('palm = "b2"\npinky = 1', "pinky is no key; thumb needs a list of three"),
         (MAPPING + 'side = "both"', "side is"),
         (MAPPING.replace('"b0"', '"arm"'), r"lacks these bones .*: arm \(forearm\)"),
