@@ -28,7 +28,7 @@ def training_twin(
         for name in config.keys() & {"kernel_initializer", "depthwise_initializer"}:
             config[name] = "zeros"  # drawing numbers only to replace them takes seconds
         if isinstance(operation, keras.Layer) and mixed_precision and EXACT not in operation.name:
-            config["dtype"] = "mixed_bfloat16"
+            config["dtype"] = "float32" if _is_slow_in_bfloat16(operation) else "mixed_bfloat16"
         if isinstance(operation, keras.layers.BatchNormalization):
             config["trainable"] &= not freeze_norms
             if ON_TENSORFLOW:
@@ -40,6 +40,13 @@ def training_twin(
     twin = keras.models.clone_model(model, clone_function=clone)
     copy_weights(model, twin)
     return twin
+
+
+def _is_slow_in_bfloat16(layer: keras.Layer) -> bool:
+    """oneDNN has no fast bfloat16 kernel for these layers' gradients: up to 90 times slower."""
+    if not (ON_TENSORFLOW and isinstance(layer, keras.layers.DepthwiseConv2D)):
+        return False
+    return layer.strides != (1, 1) or layer.kernel_size != (3, 3)
 
 
 def _is_wide(dense: keras.layers.Dense) -> bool:
