@@ -17,6 +17,7 @@ _PICTURES = ("image", "rgb", "mask")
 # A centre is float64 because its window is truncated: rounding it could move that by a pixel.
 _DTYPES = {"image": np.float32, "label": np.float32, "center": np.float64}
 _ROWS_PER_CHUNK = 256
+_PCA_ROWS = 4096
 
 
 class Deflated(NamedTuple):
@@ -47,8 +48,6 @@ class DatasetWriter:
     def __init__(self, file: h5py.File) -> None:
         self._file = file
         self._columns: dict[str, h5py.Dataset] = {}
-        width = REQUIRED["label"][0]
-        self._count, self._sum, self._products = 0, np.zeros(width), np.zeros((width, width))
 
     def append(self, split: str, frames: Packed) -> None:
         for name, values in frames.items():
@@ -61,14 +60,11 @@ class DatasetWriter:
                     column.id.write_direct_chunk((row, *origin), chunk)
             else:
                 column[start:] = values
-        if split == "train" and "label" in frames:
-            labels = np.asarray(frames["label"], np.float64)
-            self._count += len(labels)
-            self._sum += labels.sum(0)
-            self._products += np.einsum("ni,nj->ij", labels, labels)
 
     def _column(self, path: str, like: np.ndarray | Deflated) -> h5py.Dataset:
-        if path not in self._columns:
+        if path not in self._columns and path in self._file:
+            self._columns[path] = self._file[path]
+        elif path not in self._columns:
             entry, deflated = like.shape[1:], isinstance(like, Deflated)
             self._columns[path] = self._file.create_dataset(
                 path,
@@ -77,31 +73,47 @@ class DatasetWriter:
                 maxshape=(None, *entry),
                 chunks=(1 if deflated else _ROWS_PER_CHUNK, *entry),
                 compression="gzip" if deflated else None,
+                fletcher32=not deflated,  # gzip has a checksum of its own
             )
         return self._columns[path]
 
-    def _finish(self) -> None:
+    def finish_poses(self) -> None:
+        """Add what a pose data set holds beside its frames."""
         # The paper's code opens both splits, so an unused one is there, empty.
         for split in SPLITS:
             for name, entry in REQUIRED.items():
                 self._column(f"{name}/{split}", np.empty((0, *entry), _DTYPES[name]))
-        if self._count:
-            mean = self._sum / self._count
-            scatter = self._products - self._count * np.outer(mean, mean)
-            values, vectors = np.linalg.eigh(scatter / max(self._count - 1, 1))
-            self._file["pca/mean"] = mean
-            self._file["pca/eigenvalues"] = values[::-1].clip(0)
-            self._file["pca/eigenvectors"] = vectors.T[::-1]
+        labels = self._columns["label/train"]
+        if len(labels) and "pca" not in self._file:
+            self._add_pca(labels)
+
+    def _add_pca(self, labels: h5py.Dataset) -> None:
+        # From the file, so that the sums depend on neither the tasks' size nor where a job stopped.
+        count, width = labels.shape
+        total, products = np.zeros(width), np.zeros((width, width))
+        for start in range(0, count, _PCA_ROWS):
+            block = labels[start : start + _PCA_ROWS].astype(np.float64)
+            total += block.sum(0)
+            products += block.T @ block
+        mean = total / count
+        scatter = products - count * np.outer(mean, mean)
+        values, vectors = np.linalg.eigh(scatter / max(count - 1, 1))
+        self._file["pca/mean"] = mean
+        self._file["pca/eigenvalues"] = values[::-1].clip(0)
+        self._file["pca/eigenvectors"] = vectors.T[::-1]
 
 
 @contextmanager
 def write_dataset(
     path: Path, info: DatasetInfo | PictureInfo, overwrite: bool = False
 ) -> Iterator[DatasetWriter]:
-    """A writer whose file appears at `path` only if the block ends without an error."""
+    """A writer whose file appears at `path` only if the block ends without an error.
+
+    For frames that are at hand. Long work goes through `dataset_job`, which can be resumed.
+    """
     with whole_output(path, overwrite) as scratch, h5py.File(scratch, "w") as file:
         file.attrs.update(info.to_attributes())
         writer = DatasetWriter(file)
         yield writer
         if isinstance(info, DatasetInfo):
-            writer._finish()
+            writer.finish_poses()

@@ -37,6 +37,8 @@ class Gestures:
     """What computes the light. blender traces rays, and is much slower."""
     workers: int | None = None
     """All cores by default. The data does not depend on it."""
+    ray: str | None = None
+    """A Ray cluster to render on, as HOST:PORT or `auto` (docs/scaling.md)."""
     overwrite: bool = False
     """Replace --out if it exists."""
 
@@ -44,6 +46,7 @@ class Gestures:
         out, backend = self._checked_out(), pick_backend(self.backend)
 
         from handforge.pictures import PictureInfo
+        from synth.colour.photos import identity_of_photos
         from synth.gesturing.definitions import load_definitions
         from synth.gesturing.source import GestureSource, with_fixed_light
         from synth.profile import load_profile
@@ -66,7 +69,8 @@ class Gestures:
         make_source = partial(
             GestureSource, definitions, profile, self.seed, self.lights, backend, backgrounds
         )
-        render_file(make_source, {"train": self.n}, info, out, self.overwrite, self.workers, True)
+        job = make_source, {"train": self.n}, info, out, self.overwrite
+        render_file(*job, self.workers, True, identity_of_photos(backgrounds), self.ray)
         print(f"{out}: {self.n:,} pictures of {', '.join(info.classes)}", file=sys.stderr)
 
     def _checked_out(self) -> Path:

@@ -2,8 +2,6 @@
 
 import json
 import struct
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
 from typing import NamedTuple
@@ -15,9 +13,8 @@ from handforge import nyu
 from handforge.dataset import DatasetInfo
 from handforge.depth_files import NYU_NO_READING, pack_nyu
 from handforge.errors import HandforgeError
-from handforge.joints import MARKER_NAMES
-from handforge.output import whole_output
 from synth.frames import FrameSource
+from synth.nyu_labels import FRAME_BYTES, LabelFile
 from synth.profile import Profile
 
 # A MAT file's variable holds at most 2 GB.
@@ -26,6 +23,10 @@ MAX_FRAMES = 2_000_000
 MAX_DISTANCE_MM = NYU_NO_READING - 1 - 250
 _FAR_MM = NYU_NO_READING + 100  # noise may bring a surface from just beyond into range
 _UP_FILTER = 2
+_HALF_BLOCK = 2048  # what the disk wastes on an average file
+_LEFT_FRAMES_PER_WRITE = 65_536
+# The labels go by this name until the end, so that no program takes a part for the whole.
+_UNFINISHED_LABELS = "labels.unfinished"
 
 
 class WholeFrames(NamedTuple):
@@ -35,7 +36,7 @@ class WholeFrames(NamedTuple):
 
 
 def whole_frames(source: FrameSource, frames: np.ndarray) -> WholeFrames:
-    """These frame indices, ready for `NyuWriter.append`. Workers do this in parallel."""
+    """These frame indices, ready for `NyuStore.append`. Workers do this in parallel."""
     scenes = source.sampler.sample(frames)
     pngs = [_png(pack_nyu(depth_mm)) for depth_mm in source.whole_frames(scenes, _FAR_MM)]
     return WholeFrames(pngs, source.camera.to_uvd(scenes.markers), scenes.left)
@@ -69,48 +70,87 @@ def check_fits(profile: Profile, frames: int) -> None:
         )
 
 
-class NyuWriter:
-    def __init__(self, folder: Path, info: DatasetInfo, counts: dict[str, int]) -> None:
-        self._folder, self._info = folder, info
-        shape = len(MARKER_NAMES), 3
-        self._markers = {split: np.empty((count, *shape)) for split, count in counts.items()}
-        self._left: dict[str, list[bool]] = {split: [] for split in counts}
-        for split in counts:
-            (folder / split).mkdir(parents=True)
+class NyuStore:
+    """The folder, as a job's store. Frames past the last checkpoint are simply written again."""
 
-    def append(self, split: str, frames: WholeFrames) -> None:
-        start = len(self._left[split])
-        for index, png in enumerate(frames.pngs, start):
-            (self._folder / split / nyu.depth_name(1, index)).write_bytes(png)
-        self._markers[split][start : start + len(frames.pngs)] = frames.markers_uvd
-        self._left[split] += frames.left.tolist()
+    def __init__(self, info: DatasetInfo, counts: dict[str, int]) -> None:
+        self._info, self._counts = info, counts
+        self._left = {split: bytearray() for split in counts}  # a flag for each frame so far
+        self._unsaved: dict[str, list[np.ndarray]] = {split: [] for split in counts}
+        self._png_bytes = 0
 
-    def _finish(self) -> None:
-        from scipy.io import savemat
+    def is_finished(self, path: Path, job: str) -> bool:
+        try:
+            return all(
+                json.loads((path / split / nyu.SYNTHETIC_FILE).read_bytes())["job"] == job
+                and (path / split / nyu.LABEL_FILE).is_file()
+                and all(_frame_file(path / split, index).is_file() for index in range(count))
+                for split, count in self._counts.items()
+            )
+        except (OSError, ValueError, KeyError, TypeError):
+            return False
 
-        camera = self._info.camera
-        for split, markers in self._markers.items():
-            # The first axis counts cameras, and the names are a row of cells.
-            labels = {
-                "joint_names": np.array([MARKER_NAMES], object),
-                "joint_uvd": markers[None],
-                "joint_xyz": camera.to_xyz(markers)[None],
-            }
-            savemat(self._folder / split / nyu.LABEL_FILE, labels)
-            mark = {
-                "camera": asdict(camera),
-                "settings": self._info.settings,
-                "left": np.flatnonzero(self._left[split]).tolist(),
-            }
-            (self._folder / split / nyu.SYNTHETIC_FILE).write_text(json.dumps(mark))
+    def size_of(self, result: WholeFrames) -> int:
+        return sum(len(png) + _HALF_BLOCK + FRAME_BYTES for png in result.pngs)
+
+    def open(self, path: Path, job: str, saved: bytes | None) -> None:
+        self._folder, self._job = path, job
+        if saved is not None:
+            self._restore(saved)
+        self._labels = {}
+        for split, count in self._counts.items():
+            (path / split).mkdir(parents=True, exist_ok=True)
+            labels = path / split / _UNFINISHED_LABELS
+            self._labels[split] = LabelFile(labels, count, self._info.camera)
+
+    def append(self, split: str, result: WholeFrames) -> None:
+        for index, png in enumerate(result.pngs, len(self._left[split])):
+            self._png_bytes += _frame_file(self._folder / split, index).write_bytes(png)
+        self._unsaved[split].append(result.markers_uvd)
+        self._left[split].extend(result.left.tolist())
+
+    def save(self) -> bytes:
+        for split, blocks in self._unsaved.items():
+            if blocks:
+                markers = np.concatenate(blocks)
+                self._labels[split].put(len(self._left[split]) - len(markers), markers)
+                blocks.clear()
+        return isal_zlib.compress(self._png_bytes.to_bytes(8) + b"".join(self._left.values()), 1)
+
+    def finish(self) -> None:
+        info = self._info
+        mark = {"camera": asdict(info.camera), "settings": info.settings, "job": self._job}
+        for split, flags in self._left.items():
+            left = np.flatnonzero(np.frombuffer(flags, bool))
+            with (self._folder / split / nyu.SYNTHETIC_FILE).open("w") as file:
+                # In pieces: as one list, a million indices would take more memory than rendering.
+                file.write(json.dumps(mark)[:-1] + ', "left": [')
+                for start in range(0, len(left), _LEFT_FRAMES_PER_WRITE):
+                    indices = left[start : start + _LEFT_FRAMES_PER_WRITE].tolist()
+                    file.write((", " if start else "") + json.dumps(indices)[1:-1])
+                file.write("]}")
+
+    def publish(self) -> None:
+        for folder in (self._folder / split for split in self._counts):
+            (folder / _UNFINISHED_LABELS).replace(folder / nyu.LABEL_FILE)
+
+    def close(self) -> None:
+        """No file is kept open."""
+
+    def _restore(self, saved: bytes) -> None:
+        state = isal_zlib.decompress(saved)
+        png_bytes, flags, left = int.from_bytes(state[:8]), state[8:], {}
+        found = 0
+        for split, count in self._counts.items():
+            folder = self._folder / split
+            left[split], flags = bytearray(flags[:count]), flags[count:]
+            found += sum(_frame_file(folder, i).stat().st_size for i in range(len(left[split])))
+            if not (folder / _UNFINISHED_LABELS).exists():  # killed just after `publish`
+                (folder / nyu.LABEL_FILE).replace(folder / _UNFINISHED_LABELS)
+        if found != png_bytes:
+            raise ValueError("some of its frames have changed")
+        self._png_bytes, self._left = png_bytes, left
 
 
-@contextmanager
-def write_nyu(path: Path, info: DatasetInfo, counts: dict[str, int]) -> Iterator[NyuWriter]:
-    """A writer of `counts` frames a split, whose folder appears only once it is whole."""
-    if path.exists() and not path.is_dir():
-        raise HandforgeError(f"{path} is a file, and --format nyu writes a folder. Change --out.")
-    with whole_output(path.resolve()) as scratch:
-        writer = NyuWriter(scratch, info, counts)
-        yield writer
-        writer._finish()
+def _frame_file(folder: Path, index: int) -> Path:
+    return folder / nyu.depth_name(1, index)

@@ -59,8 +59,10 @@ class Render:
     """Whether to model the depth sensor's faults."""
     workers: int | None = None
     """All cores by default. The data does not depend on it."""
+    ray: str | None = None
+    """A Ray cluster to render on, as HOST:PORT or `auto` (docs/scaling.md)."""
     overwrite: bool = False
-    """Replace --out if it is a file. A folder that holds anything is never replaced."""
+    """Replace --out if it is a file, and discard what a stopped job with other settings saved."""
 
     def run(self) -> None:
         counts, out, profile = self._counts(), self._out(), self._profile()
@@ -78,13 +80,21 @@ class Render:
             FrameSource, fitted, self.seed, backend, self.sensor, rig, self.rgb, self.backgrounds
         )
         pool = self.workers, needs_processes(backend, self.rgb)
+        job = make_source, counts, info, out, self.overwrite
         if self.format == "nyu":
             nyu_folder.check_fits(profile, max(counts.values()))
-            rendering.render_folder(make_source, counts, info, out, *pool)
+            rendering.render_folder(*job, *pool, self.ray)
         else:
-            rendering.render_file(make_source, counts, info, out, self.overwrite, *pool)
+            rendering.render_file(*job, *pool, self._scenery(), self.ray)
         written = " and ".join(f"{count:,} {split}" for split, count in counts.items())
         print(f"{out}: {written} frames", file=sys.stderr)
+
+    def _scenery(self) -> dict[str, Any]:
+        if not self.rgb:
+            return {}
+        from synth.colour.photos import identity_of_photos
+
+        return identity_of_photos(self.backgrounds)
 
     def _counts(self) -> dict[str, int]:
         for flag, count, least in (("--n", self.n, 1), ("--test", self.test, 0)):
@@ -126,16 +136,27 @@ class Render:
         print(f"{self.rig}: a {own.side} hand, {len(own.rig.faces):,} triangles", file=sys.stderr)
         return own.rig, own.profile
 
+    def _rig_files(self) -> dict[str, list[Path]]:
+        if self.rig is None:
+            return {}
+        from synth.gltf_file import GltfFile
+
+        rig = [Path(self.rig), *GltfFile(Path(self.rig)).beside.values()]
+        return {"rig": rig} | ({"bones": [Path(self.bones)]} if self.bones else {})
+
     def _settings(self, profile: "Profile", backend: BackendName) -> dict[str, Any]:
         """What the output records of how it was made."""
         settings = {"seed": self.seed, "backend": backend, "sensor": self.sensor, "rgb": self.rgb}
         files = {
-            flag: {"name": path.name, "sha256": hashlib.sha256(path.read_bytes()).hexdigest()}
-            for flag, given in (("rig", self.rig), ("bones", self.bones))
-            if given and (path := Path(given))
+            flag: {"name": parts[0].name, "sha256": _sha256(parts)}
+            for flag, parts in self._rig_files().items()
         }
         folder = {"backgrounds": Path(self.backgrounds).name} if self.backgrounds else {}
         return {**settings, **files, **folder, "profile": profile.model_dump()}
+
+
+def _sha256(files: list[Path]) -> str:
+    return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
 
 
 if __name__ == "__main__":

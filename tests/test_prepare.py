@@ -161,7 +161,7 @@ def test_the_command(command, test_folder, tmp_path):
     flags = (test_folder, "--out", tmp_path / "a.h5", "--center", "label", "--json")
     counts = json.loads(command("train.prepare", *flags).stdout)["splits"]
     assert counts == {"test": {"frames": 4, "no_hand": 0}}
-    assert "--overwrite" in command("train.prepare", *flags, ok=False).stderr
+    assert "--overwrite" in command("train.prepare", *flags[:3], ok=False).stderr
 
 
 def test_detected_centres_ignore_the_labels_and_keep_empty_frames(tmp_path):

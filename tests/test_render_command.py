@@ -1,8 +1,6 @@
 import os
-import signal
 import subprocess
 import sys
-import time
 
 import h5py
 import numpy as np
@@ -125,32 +123,6 @@ def test_a_folder_or_an_input_is_no_output_file(tmp_path):
     profile.touch()
     with pytest.raises(HandforgeError, match="one of the inputs"):
         Render(n=1, out=profile, profile=str(profile), overwrite=True).run()
-
-
-@pytest.mark.parametrize(
-    ("layout", "stop"), [("h5", signal.SIGINT), ("h5", signal.SIGTERM), ("nyu", signal.SIGINT)]
-)
-def test_an_interrupted_render_leaves_nothing(reference, tmp_path, layout, stop):
-    flags = "--n", "1000000", "--format", layout, "--out", tmp_path / "out"
-    with subprocess.Popen(
-        [sys.executable, "-m", "synth.render", *flags],
-        cwd=ROOT,
-        stderr=subprocess.PIPE,
-        text=True,
-        # A shell's background jobs inherit an ignored Ctrl-C.
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
-    ) as process:
-        try:
-            while sum(file.stat().st_size for file in tmp_path.rglob("*")) < 500_000:
-                assert process.poll() is None
-                time.sleep(0.02)
-            assert not (tmp_path / "out").exists()
-            process.send_signal(stop)
-            errors = process.communicate(timeout=60)[1]
-        finally:
-            process.kill()
-    assert process.returncode == 128 + stop and "Traceback" not in errors
-    assert not list(tmp_path.iterdir())
 
 
 def test_help_loads_no_renderer():

@@ -1,20 +1,20 @@
 """Crops labelled frames into a data set file, on all cores and in constant memory."""
 
+import hashlib
 from collections.abc import Callable, Mapping
-from contextlib import closing
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from tqdm import tqdm
 
 from handforge import crop
-from handforge.dataset import REQUIRED, DatasetInfo
-from handforge.dataset_writer import Packed, pack, write_dataset
+from handforge.dataset import REQUIRED, Dataset, DatasetInfo
+from handforge.dataset_job import write_dataset_job
+from handforge.dataset_writer import Packed, pack
 from handforge.errors import HandforgeError
+from handforge.jobs import Job, Work, fingerprint
 from handforge.labelled import LabelledFrames
-from handforge.parallel import ordered_map
 from train.prepare_centers import FindCenter, center_finders, holds_hand, kind_of
 
 _FRAMES_PER_TASK = 32
@@ -38,23 +38,49 @@ def write_crops(
     rendered = {split: frames.settings for split, frames in splits.items() if frames.synthetic}
     settings = (settings or {}) | ({"rendered": rendered} if rendered else {})
     info = DatasetInfo(first.synthetic, first.camera, kind_of(center), settings)
-    counts = {split: {"frames": len(frames), "no_hand": 0} for split, frames in splits.items()}
-    total = sum(map(len, splits.values()))
-    with (
-        write_dataset(out, info, overwrite) as writer,
-        tqdm(total=total, unit=" frames", desc="preparing", delay=1) as progress,
-    ):
-        for split, frames in splits.items():
-            rows = np.arange(len(frames))
-            tasks = np.split(rows, rows[_FRAMES_PER_TASK::_FRAMES_PER_TASK])
-            make_worker = partial(_cropper, frames, finders[split], split == "train")
-            with closing(ordered_map(make_worker, tasks, workers)) as batches:
-                for batch in batches:
-                    writer.append(split, batch)
-                    found = np.asarray(batch["found"])
-                    counts[split]["no_hand"] += int((~found).sum())
-                    progress.update(len(found))
-    return counts
+    identity = {
+        "source": {split: _fingerprint(frames) for split, frames in splits.items()},
+        "centres": _center_fingerprint(center),
+    }
+    counts = {split: len(frames) for split, frames in splits.items()}
+    job = Job(
+        counts, partial(_worker, splits, finders), identity, _FRAMES_PER_TASK, workers=workers
+    )
+    write_dataset_job(job, out, info, overwrite)
+    with Dataset(out) as written:
+        return {
+            split: {"frames": count, "no_hand": int((~written.column("found", split)).sum())}
+            for split, count in counts.items()
+        }
+
+
+def _fingerprint(frames: LabelledFrames) -> dict[str, str]:
+    """What changes if the labels or the frames do."""
+    digest = hashlib.sha256()
+    for values in (frames.joints_uvd, frames.label_centers, *frames.columns.values()):
+        digest.update(np.ascontiguousarray(values).data)
+    first = Path(frames.name(0))
+    archives = [path for path in first.parents if path.is_file()]
+    return {
+        "labels": digest.hexdigest()[:16],
+        "files": fingerprint(archives or (Path(frames.name(row)) for row in range(len(frames)))),
+        # The same files read otherwise under another --depth-scale.
+        "depth": hashlib.sha256(frames.depth(0).tobytes()).hexdigest()[:16],
+    }
+
+
+def _center_fingerprint(center: str) -> str | None:
+    if kind_of(center) != "file":
+        return None
+    path = Path(center)
+    return fingerprint(sorted(path.glob("*.txt*")) if path.is_dir() else [path])
+
+
+def _worker(
+    splits: Mapping[str, LabelledFrames], finders: Mapping[str, Callable[[], FindCenter]]
+) -> Work:
+    cropper = cache(lambda split: _cropper(splits[split], finders[split], split == "train"))
+    return lambda split, rows: cropper(split)(rows)
 
 
 def _cropper(

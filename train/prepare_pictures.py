@@ -1,5 +1,6 @@
 """Turns folders or archives of gesture pictures into a picture set."""
 
+import hashlib
 import sys
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
@@ -9,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from handforge.dataset_writer import Packed, pack, write_dataset
+from handforge.dataset_job import write_dataset_job
+from handforge.dataset_writer import Packed, pack
 from handforge.errors import HandforgeError
-from handforge.output import whole_output
-from handforge.parallel import ordered_map
+from handforge.jobs import Job, fingerprint
 from handforge.picture_files import read_picture
 from handforge.pictures import NO_SUBSET, SPLITS, PictureInfo, PictureSet, fingerprints
 from train.prepare_pictures_groups import choose_validation, find_groups, thumbnails
@@ -35,18 +36,16 @@ def write_pictures(
         info = _describe(placed, sources)
         if passed:
             _say(f"passed over {len(passed):,} file(s) that are no class's pictures: {passed[0]}")
-        scratch = stack.enter_context(whole_output(out, overwrite))
-        decoded = scratch.with_name(f"{scratch.name}.decoded")
-        with write_dataset(decoded, info) as writer:
-            tasks = _batches(np.arange(len(placed)), 32)
-            for batch in ordered_map(lambda: partial(_decode, placed, info), tasks, workers):
-                writer.append("train", batch)
-        with PictureSet(decoded) as pictures, write_dataset(scratch, info) as writer:
-            for name, columns in _arrange(pictures, placed).items():
-                for part in _batches(np.arange(len(columns["row"]))):
-                    batch = {key: values[part] for key, values in columns.items()}
-                    rgb = pictures.pictures("train", batch.pop("row"))
-                    writer.append(name, pack(batch | {"rgb": rgb}))
+        decode = partial(_decode, placed, info)
+        arranged = partial(_arranged, placed, workers)
+        job = Job(
+            {"train": len(placed)},
+            lambda: decode,
+            _identity(placed),
+            workers=workers,
+            then=arranged,
+        )
+        write_dataset_job(job, out, info, overwrite)
     return _count(out)
 
 
@@ -80,12 +79,33 @@ def _describe(placed: list[Placed], sources: Sequence[Path]) -> PictureInfo:
     )
 
 
-def _decode(placed: list[Placed], info: PictureInfo, rows: np.ndarray) -> Packed:
+def _identity(placed: list[Placed]) -> dict[str, str]:
+    places = ascii([(str(p.file.inside), p.gesture, p.split, p.subset) for p in placed])
+    files = (p.file.source if p.file.source.is_file() else Path(str(p.file)) for p in placed)
+    return {"layout": hashlib.sha256(places.encode()).hexdigest()[:16], "files": fingerprint(files)}
+
+
+def _decode(placed: list[Placed], info: PictureInfo, _: str, rows: np.ndarray) -> Packed:
     keys = [name.casefold() for name in info.classes]
     files = [placed[row].file for row in rows]
     rgb = np.stack([read_picture(file.read(), str(file)) for file in files])
     gestures = np.array([keys.index(placed[row].gesture.casefold()) for row in rows], np.int32)
     return pack({"rgb": rgb, "gesture": gestures})
+
+
+def _arranged(placed: list[Placed], workers: int | None, draft: Path) -> Job:
+    """The job that sorts the decoded pictures into their splits."""
+    with PictureSet(draft) as decoded:
+        splits = _arrange(decoded, placed)
+
+    def copy(split: str, rows: np.ndarray) -> Packed:
+        batch = {name: values[rows] for name, values in splits[split].items()}
+        with PictureSet(draft) as decoded:
+            rgb = decoded.pictures("train", batch.pop("row"))
+        return pack(batch | {"rgb": rgb})
+
+    counts = {split: len(columns["row"]) for split, columns in splits.items()}
+    return Job(counts, lambda: copy, rows_per_task=_ROWS_AT_ONCE, workers=workers)
 
 
 def _arrange(decoded: PictureSet, placed: list[Placed]) -> dict[str, dict[str, np.ndarray]]:
@@ -152,8 +172,8 @@ def _count(path: Path) -> dict[str, Any]:
     return {"out": str(path), "classes": list(info.classes), "splits": splits}
 
 
-def _batches(rows: np.ndarray, size: int = _ROWS_AT_ONCE) -> list[np.ndarray]:
-    return [rows[start : start + size] for start in range(0, len(rows), size)]
+def _batches(rows: np.ndarray) -> list[np.ndarray]:
+    return [rows[start : start + _ROWS_AT_ONCE] for start in range(0, len(rows), _ROWS_AT_ONCE)]
 
 
 def _say(message: str) -> None:
