@@ -47,6 +47,7 @@ class Gestures:
 
         from handforge.pictures import PictureInfo
         from synth.colour.photos import identity_of_photos
+        from synth.colour.photos_on_cluster import with_same_photos
         from synth.gesturing.definitions import load_definitions
         from synth.gesturing.source import GestureSource, with_fixed_light
         from synth.profile import load_profile
@@ -69,6 +70,8 @@ class Gestures:
         make_source = partial(
             GestureSource, definitions, profile, self.seed, self.lights, backend, backgrounds
         )
+        if self.ray:
+            make_source = with_same_photos(make_source)
         job = make_source, {"train": self.n}, info, out, self.overwrite
         render_file(*job, self.workers, True, identity_of_photos(backgrounds), self.ray)
         print(f"{out}: {self.n:,} pictures of {', '.join(info.classes)}", file=sys.stderr)

@@ -79,6 +79,10 @@ class Render:
         make_source = partial(
             FrameSource, fitted, self.seed, backend, self.sensor, rig, self.rgb, self.backgrounds
         )
+        if self.ray and self.rgb:
+            from synth.colour.photos_on_cluster import with_same_photos
+
+            make_source = with_same_photos(make_source)
         pool = self.workers, needs_processes(backend, self.rgb)
         job = make_source, counts, info, out, self.overwrite
         if self.format == "nyu":

@@ -1,0 +1,28 @@
+"""Gives a cluster's nodes the very backgrounds that the driver would use."""
+
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from handforge.cluster import Selection
+from handforge.errors import HandforgeError
+from synth.backends import is_installed
+from synth.colour.photos import find_photos
+
+
+def with_same_photos(make_source: partial) -> partial:
+    """`make_source` ends with the folder of backgrounds, or None. Only its pictures travel."""
+    *arguments, folder = make_source.args
+    photos = Selection(Path(folder), find_photos(Path(folder))) if folder else None
+    on_node = partial(make_source.func, *arguments, photos)
+    return partial(_checked, on_node, is_installed("blender"))
+
+
+def _checked(make_source: Callable[[], Any], panoramas: bool) -> Any:
+    if is_installed("blender") != panoramas:
+        raise HandforgeError(
+            "the 'blender' extra brings backgrounds, so it must be on the driver and on every "
+            "node, or on none of them."
+        )
+    return make_source()
