@@ -78,7 +78,7 @@ def bare_step(pose: Pose, seconds: float) -> float:
         plan = make_plan(pose, files)
         stepper = plan.stepper(_model(plan), plan.budget.stages[0])
         with closing(plan.mix.batches()) as batches:
-            batch = next(batches)
+            batch = stepper.place(next(batches))
     return _rate(lambda: stepper.step(batch, 1e-4), plan.mix.batch_size, seconds)
 
 

@@ -1,7 +1,7 @@
-"""Faster forms of Keras's Adam, batch normalisation and dense layer, for TensorFlow on a CPU.
+"""Faster forms of Keras's Adam and of some layers, for TensorFlow on a CPU.
 
-Keras spells the first two out as many passes over memory, where TensorFlow has one kernel. All
-give the same numbers as Keras's own, and never appear in a saved model.
+Keras spells Adam and batch normalisation out as many passes over memory, where TensorFlow has one
+kernel. All give the same numbers as Keras's own, and never appear in a saved model.
 """
 
 from typing import Any
@@ -11,6 +11,11 @@ from train.backend import keras
 ON_TENSORFLOW = keras.backend.backend() == "tensorflow"
 if ON_TENSORFLOW:
     import tensorflow as tf
+
+
+def is_shared() -> bool:
+    """Whether layers that are made now will run on several of TensorFlow's devices."""
+    return ON_TENSORFLOW and tf.distribute.get_strategy().num_replicas_in_sync > 1
 
 
 class Adam(keras.optimizers.Adam):
@@ -46,13 +51,60 @@ class FusedNorm(keras.layers.BatchNormalization):
 
     def call(self, inputs: Any, training: bool | None = None, mask: Any = None) -> Any:
         if not (training and self.trainable):
-            return super().call(inputs, training, mask)
+            moments = (self.moving_mean, self.moving_variance)
+            return tf.compat.v1.nn.fused_batch_norm(
+                inputs, self.gamma, self.beta, *moments, self.epsilon, is_training=False
+            )[0]
         outputs, mean, variance = tf.compat.v1.nn.fused_batch_norm(
             inputs, self.gamma, self.beta, epsilon=self.epsilon
         )
         for average, value in ((self.moving_mean, mean), (self.moving_variance, variance)):
             average.assign(average * self.momentum + value * (1 - self.momentum))
         return outputs
+
+
+class QuickDepthwise(keras.layers.DepthwiseConv2D):
+    """For one filter a channel, and no bias.
+
+    oneDNN has no fast bfloat16 gradient for strided inputs, and none at all for 5x5 filters.
+    """
+
+    def call(self, inputs: Any) -> Any:
+        stride, side = self.strides[0], self.kernel_size[0]
+        layout = {"strides": [1, *self.strides, 1], "padding": self.padding.upper()}
+
+        def to_inputs(x: Any, kernel: Any, upstream: Any) -> Any:
+            dtype = tf.float32 if stride > 1 else x.dtype
+            return tf.nn.depthwise_conv2d_backprop_input(
+                tf.shape(x), tf.cast(kernel, dtype), tf.cast(upstream, dtype), **layout
+            )
+
+        def to_kernel(x: Any, kernel: Any, upstream: Any) -> Any:
+            if side > 3 and stride == 1 and self.padding == "same":
+                return _correlations(x, upstream, side)
+            dtype = tf.float32 if side > 3 else x.dtype
+            return tf.nn.depthwise_conv2d_backprop_filter(
+                tf.cast(x, dtype), kernel.shape, tf.cast(upstream, dtype), **layout
+            )
+
+        @tf.custom_gradient
+        def convolve(x: Any, kernel: Any) -> Any:
+            def gradients(upstream: Any) -> Any:
+                return [tf.cast(to(x, kernel, upstream), x.dtype) for to in (to_inputs, to_kernel)]
+
+            return tf.nn.depthwise_conv2d(x, kernel, **layout), gradients
+
+        return self.activation(convolve(inputs, tf.convert_to_tensor(self.kernel)))
+
+
+def _correlations(x: Any, upstream: Any, side: int) -> Any:
+    """The filters' gradient (side, side, channels, 1), as a convolution with `upstream`."""
+    _, height, width, channels = x.shape
+    x, upstream = (tf.transpose(maps, (1, 2, 0, 3)) for maps in (x, upstream))
+    margin = [(side - 1) // 2, side // 2]
+    x = tf.pad(tf.reshape(x, (1, height, width, -1)), [[0, 0], margin, margin, [0, 0]])
+    each = tf.nn.depthwise_conv2d(x, tf.reshape(upstream, (height, width, -1, 1)), [1] * 4, "VALID")
+    return tf.reduce_sum(tf.cast(tf.reshape(each, (side, side, -1, channels, 1)), tf.float32), 2)
 
 
 class WideDense(keras.layers.Dense):

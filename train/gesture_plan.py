@@ -51,7 +51,7 @@ class Plan:
     def stepper(self, model: Any, stage: Stage) -> Any:
         from train.backend import keras
         from train.precision import training_twin
-        from train.stepper import make_stepper
+        from train.stepper import Objective, make_stepper
 
         preset = self.preset
         weighted = [layer for layer in model.layers if layer.weights]
@@ -70,9 +70,7 @@ class Plan:
             lambda: training_twin(
                 model, self.command.mixed_precision, preset.freeze_norms, changes
             ),
-            loss,
-            preset.weight_decay,
-            preset.l2,
+            Objective(loss, preset.batch_size, preset.weight_decay, preset.l2),
         )
 
     def validate(self, model: Any, trained_on: float = math.inf) -> dict[str, float | None]:

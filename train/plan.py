@@ -66,13 +66,14 @@ class Plan:
         return model, {"prior_loss_mm": {}}
 
     def stepper(self, model: Any, stage: Stage) -> Any:
+        from train.backend import keras
         from train.precision import training_twin
-        from train.stepper import make_stepper, mean_distance
+        from train.stepper import Objective, make_stepper, mean_distance
 
+        loss = keras.losses.mean_squared_error if self.preset.loss == "squared" else mean_distance
         return make_stepper(
             lambda: training_twin(model, self.command.mixed_precision, self.freeze_norms),
-            "mse" if self.preset.loss == "squared" else mean_distance,
-            self.preset.weight_decay,
+            Objective(loss, self.mix.batch_size, self.preset.weight_decay),
         )
 
     def validate(self, model: Any, trained_on: float = math.inf) -> dict[str, float | None]:
