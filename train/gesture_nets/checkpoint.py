@@ -12,6 +12,7 @@ from train.gesture_nets.table import Published
 
 layers = keras.layers
 FILE_NAME = "model.safetensors"
+_FLOATS = ("F64", "F32", "F16", "BF16")
 
 
 class Checkpoint:
@@ -19,8 +20,7 @@ class Checkpoint:
 
     def __init__(self, published: Published, weights: Path | None) -> None:
         safetensors = require("safetensors", "train")
-        path = weights or _download(published.repository)
-        path = path / FILE_NAME if path.is_dir() else path
+        path = weights_file(published, weights)
         self._remedy = f"Use {FILE_NAME} of {published.repository} on Hugging Face"
         self._path = path
         if not path.is_file():
@@ -39,15 +39,19 @@ class Checkpoint:
     def __contains__(self, name: str) -> bool:
         return f"{name}.weight" in self._names
 
-    def tensor(self, name: str) -> np.ndarray:
-        if name not in self._names:
+    def tensor(self, name: str, axes: tuple[int, ...] = (1,)) -> np.ndarray:
+        """In float32. `axes` are the numbers of axes that it may have."""
+        if name not in self._names or self._file.get_slice(name).get_dtype() not in _FLOATS:
             raise self._other_network()
-        return self._file.get_tensor(name)
+        tensor = self._file.get_tensor(name)
+        if tensor.ndim not in axes:
+            raise self._other_network()
+        return tensor.astype(np.float32, copy=False)
 
     def conv(
         self, x: Any, name: str, stride: int = 1, padding: str = "same", relu: bool = False
     ) -> Any:
-        kernel = self.tensor(f"{name}.weight").transpose(2, 3, 1, 0)
+        kernel = self.tensor(f"{name}.weight", axes=(4,)).transpose(2, 3, 1, 0)
         size = kernel.shape[:2]
         if padding == "same":
             x, padding = pad_evenly(x, size[0], stride, name)
@@ -75,7 +79,7 @@ class Checkpoint:
 
     def dense(self, x: Any, name: str, kernel: np.ndarray | None = None, relu: bool = False) -> Any:
         """`kernel` (outputs, inputs) replaces the file's."""
-        kernel = self.tensor(f"{name}.weight") if kernel is None else kernel
+        kernel = self.tensor(f"{name}.weight", axes=(2, 4)) if kernel is None else kernel
         layer = layers.Dense(
             len(kernel), "relu" if relu else None, kernel_initializer="zeros", name=layer_name(name)
         )
@@ -94,6 +98,11 @@ class Checkpoint:
         return HandforgeError(f"{self._path} holds another network's weights. {self._remedy}")
 
 
+def weights_file(published: Published, weights: Path | None) -> Path:
+    path = Path(weights or download(published.repository))
+    return path / FILE_NAME if path.is_dir() else path
+
+
 def layer_name(name: str) -> str:
     return name.replace(".", "_")
 
@@ -109,7 +118,7 @@ def pad_evenly(x: Any, window: int, stride: int, name: str) -> tuple[Any, str]:
     return layers.ZeroPadding2D(window // 2, name=f"{layer_name(name)}_pad")(x), "valid"
 
 
-def _download(repository: str) -> Path:
+def download(repository: str) -> Path:
     hub = require("huggingface_hub", "train")
     try:
         return Path(hub.hf_hub_download(repository, FILE_NAME))

@@ -19,7 +19,7 @@ def features(x: Any, checkpoint: Checkpoint, stages: int | None) -> Any:
         x = keras.layers.MaxPooling2D(name=f"pool{stage}")(x)
     if stages is not None:
         return x
-    kernel = folded(checkpoint.tensor("pre_logits.fc1.weight"), *x.shape[1:3])
+    kernel = folded(checkpoint.tensor("pre_logits.fc1.weight", axes=(4,)), *x.shape[1:3])
     x = keras.layers.Flatten(name="flatten")(x)
     x = checkpoint.dense(x, "pre_logits.fc1", kernel, relu=True)
     x = keras.layers.Dropout(0.5, name="pre_logits_dropout")(x)
