@@ -20,4 +20,7 @@ def standardised(
     gain = 1 / np.asarray(deviation, float)
     scale, offset = (gain / 255).tolist(), (-gain * np.asarray(mean)).tolist()
     x = keras.layers.Rescaling(scale, offset, name="standardise")(pictures)
-    return x if x.shape[1:3] == size else keras.layers.Resizing(*size, name="resize")(x)
+    if x.shape[1:3] == size:
+        return x
+    # This layer's default is True, which Keras would hand on to all later ones in a bare model(x).
+    return keras.layers.Resizing(*size, name="resize")(x, training=False)
