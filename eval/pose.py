@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import tyro
 
+from eval.outputs import check_outputs
 from handforge.cli import main
 from handforge.errors import HandforgeError
 from handforge.output import whole_output
@@ -78,10 +79,8 @@ class Evaluate:
         return results.summary
 
     def _check(self) -> None:
-        saved = self.save_predictions and self.save_predictions.resolve()
-        inputs = [
-            Path(path).resolve() for path in (*self.models, *self.predictions, self.data or "")
-        ]
+        saved = self.save_predictions
+        check_outputs((*self.models, *self.predictions, self.data or ""), self.report, saved)
         mistakes = {
             "give a model, or --predictions.": not self.models and not self.predictions,
             "give either --data or --truth.": (self.data is None) == (self.truth is None),
@@ -97,10 +96,6 @@ class Evaluate:
                 not 1 <= self.draws <= MAX_DRAWS or self.seed < 0
             ),
             "--save-predictions needs exactly one model.": saved and len(self.models) != 1,
-            "--save-predictions names one of the inputs. Choose another.": saved in inputs,
-            "--save-predictions must lie outside the --report folder.": (
-                saved and self.report and saved.is_relative_to(self.report.resolve())
-            ),
         }
         for message, made in mistakes.items():
             if made:

@@ -1,17 +1,18 @@
 """What the generator, the trainer and an application share. No TensorFlow, no renderer."""
 
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from handforge.classifier import Answer, Classifier
     from handforge.estimator import Estimator, Hand
 
-__all__ = ["Estimator", "Hand"]
+__all__ = ["Answer", "Classifier", "Estimator", "Hand"]
 
 
 def __getattr__(name: str) -> Any:
     # On first use, so that no command's --help waits for Numba.
     if name in __all__:
-        from handforge import estimator
-
-        return getattr(estimator, name)
+        module = "estimator" if name in ("Estimator", "Hand") else "classifier"
+        return getattr(import_module(f"{__name__}.{module}"), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

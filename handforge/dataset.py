@@ -66,6 +66,10 @@ class DatasetInfo:
         )
 
 
+class OtherKind(HandforgeError):
+    """A file of poses was given for one of pictures, or the reverse."""
+
+
 class DataFile:
     """An open HDF5 file with a column of pictures, which stay on disk until asked for."""
 
@@ -85,11 +89,11 @@ class DataFile:
             raise HandforgeError(f"{path} is not a file. Make a data set with {self._makers}.")
         with self._reading():
             self._file = hdf5.open_hdf5(self.path)
-            self._attributes = hdf5.attributes(self._file)
+            self._attributes = hdf5.attributes(self.path)
             if self._attributes.get("format_version", 0) > FORMAT_VERSION:
                 raise HandforgeError(f"{path} was written by a newer Handforge. Upgrade yours.")
             if (kind := self._attributes.get("kind", "poses")) != self.KIND:
-                raise HandforgeError(
+                raise OtherKind(
                     f"{path} holds {_KINDS[kind][0]}, but this needs {wanted}. "
                     f"Make those with {self._makers}."
                 )

@@ -1,6 +1,7 @@
 """Reads a colour picture, however it was saved, for train.prepare and the classifier alike."""
 
 import io
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path, PurePath
@@ -8,6 +9,7 @@ from pathlib import Path, PurePath
 import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
 
+from handforge.depth_files import check_png
 from handforge.errors import HandforgeError
 from handforge.pictures import HEIGHT, WIDTH
 
@@ -37,9 +39,24 @@ def is_picture(path: PurePath) -> bool:
     return path.suffix.lower() in SUFFIXES + _UNREADABLE
 
 
+def files_in(folder: Path, _above: tuple[Path, ...] = ()) -> Iterator[Path]:
+    """The files at any depth, in order and without junk. A link is followed unless it loops."""
+    if (real := folder.resolve()) in _above:
+        return
+    for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
+        if is_junk(entry.name):
+            continue
+        if entry.is_dir():
+            yield from files_in(folder / entry.name, (*_above, real))
+        elif entry.is_file() or not Path(entry).exists():  # a broken link fails when it is read
+            yield folder / entry.name
+
+
 def read_picture(source: Path | str | bytes, name: str | None = None) -> np.ndarray:
     """A file, or a file's bytes, as a model takes it: upright RGB (76, 66, 3) uint8."""
     with opened(source, name) as picture:
+        if picture.format == "PNG":
+            check_png(source if isinstance(source, bytes) else Path(source).read_bytes())
         picture.draft(None, (_DRAFT_PX, _DRAFT_PX))
         return stretch(picture)
 
@@ -71,6 +88,10 @@ def opened(source: Path | str | bytes, name: str | None = None) -> Iterator[Imag
     name = name or ("the picture" if isinstance(source, bytes) else str(source))
     formats = [known for known in _FORMATS if known in _installed_formats()]
     try:
+        if (
+            len(source) if isinstance(source, bytes) else Path(source).stat().st_size
+        ) > MAX_FILE_BYTES:
+            raise ValueError(f"it is larger than {MAX_FILE_BYTES >> 20} MiB")
         file = io.BytesIO(source) if isinstance(source, bytes) else source
         with Image.open(file, formats=formats) as picture:
             yield picture

@@ -9,7 +9,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from handforge.dataset import FORMAT_VERSION, DataFile
+from handforge.dataset import FORMAT_VERSION, DataFile, Dataset, OtherKind
 from handforge.errors import HandforgeError
 
 HEIGHT, WIDTH = 76, 66
@@ -87,6 +87,14 @@ class PictureSet(DataFile):
                 f"{', '.join(classes[:20])}. Name the folders as those, or train on these classes."
             )
         return lookup[stored]
+
+
+def open_any(path: Path) -> Dataset | PictureSet:
+    """A file of poses or of pictures, whichever it is."""
+    try:
+        return Dataset(path)
+    except OtherKind:
+        return PictureSet(path)
 
 
 def fingerprints(pictures: np.ndarray) -> np.ndarray:

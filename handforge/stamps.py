@@ -2,7 +2,9 @@
 
 import base64
 import json
+import re
 import zipfile
+import zlib
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -11,9 +13,12 @@ import numpy as np
 from handforge.errors import HandforgeError, require
 
 MARK_WIDTH = 4
+MAX_MODEL_BYTES = 2**31
 MAX_RECORD_BYTES = 2**28
 """Room for the marks of 25 million pictures."""
 _ENTRY = "handforge.json"
+# LiteRT and ONNX have no checksum, so a stamped file ends with one for the bytes before it.
+_SEAL, _SEAL_BYTES = re.compile(rb"crc32 ([0-9a-f]{8}) of ([0-9]{12})"), 30
 
 
 def no_marks() -> np.ndarray:
@@ -41,11 +46,30 @@ def stamp(path: Path, record: Record) -> None:
         onnx = require("onnx", "onnx")
         model = onnx.load(path)
         model.metadata_props.add(key=_ENTRY, value=text)
-        onnx.save(model, path)
+        last = onnx.ModelProto()  # joined messages read as one
+        last.metadata_props.add(key="handforge.seal", value=" " * _SEAL_BYTES)
+        path.write_bytes(model.SerializeToString() + last.SerializeToString())
     else:
         # A .keras file is a zip, and a zip at its end is how a LiteRT model carries files.
         with zipfile.ZipFile(path, "a") as archive:
             archive.writestr(zipfile.ZipInfo(_ENTRY), text, zipfile.ZIP_DEFLATED)
+            archive.comment = b" " * _SEAL_BYTES
+    body = path.read_bytes()[:-_SEAL_BYTES]
+    with path.open("r+b") as file:
+        file.seek(len(body))
+        file.write(b"crc32 %08x of %012d" % (zlib.crc32(body), len(body)))
+
+
+def check_seal(path: Path) -> None:
+    """Refuse a stamped file with changed bytes. One that a tool has rewritten is not judged."""
+    if path.stat().st_size > MAX_MODEL_BYTES:
+        raise HandforgeError(f"{path} is over {MAX_MODEL_BYTES >> 30} GB. Give a smaller model.")
+    with path.open("rb") as file:
+        length = file.seek(max(path.stat().st_size - _SEAL_BYTES, 0))
+        if (seal := _SEAL.fullmatch(file.read())) and int(seal[2]) == length:
+            file.seek(0)
+            if zlib.crc32(file.read(length)) != int(seal[1], 16):
+                raise HandforgeError(f"{path} is damaged: its checksum fails. Copy it again.")
 
 
 def read(path: Path) -> Record | None:
@@ -63,11 +87,14 @@ def read(path: Path) -> Record | None:
         raise
     # Protobuf, zip and JSON each have errors of their own.
     except Exception as error:
-        raise HandforgeError(f"{path} is damaged ({error}). Copy or export it again.") from error
+        raise HandforgeError(
+            f"{path} is damaged ({str(error)[:200]}). Copy or export it again."
+        ) from error
 
 
 def _read_text(path: Path) -> str | bytes | None:
     if path.suffix.lower() == ".onnx":
+        check_seal(path)
         model = require("onnx", "onnx").load(path, "protobuf", load_external_data=False)
         return {entry.key: entry.value for entry in model.metadata_props}.get(_ENTRY)
     if not zipfile.is_zipfile(path):

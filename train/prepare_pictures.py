@@ -17,7 +17,7 @@ from handforge.jobs import Job, fingerprint
 from handforge.picture_files import read_picture
 from handforge.pictures import NO_SUBSET, SPLITS, PictureInfo, PictureSet, fingerprints
 from train.prepare_pictures_groups import choose_validation, find_groups, thumbnails
-from train.prepare_pictures_layout import SUBSETS, Placed, find_pictures
+from train.prepare_pictures_layout import SUBSETS, Placed, find_pictures, split_of
 
 _ROWS_AT_ONCE = 256
 
@@ -70,6 +70,11 @@ def _describe(placed: list[Placed], sources: Sequence[Path]) -> PictureInfo:
             f"{next(iter(trained.values())).source} holds no joint_data.mat, and pictures of only "
             "one gesture. Give one folder of pictures for each gesture, or give depth frames' "
             "table as --labels."
+        )
+    if all(map(split_of, spellings)):
+        raise HandforgeError(
+            f"{placed[0].file} and the rest lie in no class folders. Sort each split's pictures "
+            "into one folder for each gesture."
         )
     present = {place.subset for place in placed if place.split == "test"}
     return PictureInfo(

@@ -1,6 +1,5 @@
 """Lists and reads the files in a folder, a zip or a tar. Nothing is ever unpacked to disk."""
 
-import os
 import tarfile
 import threading
 import zipfile
@@ -12,7 +11,7 @@ from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 from handforge.errors import HandforgeError
-from handforge.picture_files import MAX_FILE_BYTES, is_junk
+from handforge.picture_files import MAX_FILE_BYTES, files_in, is_junk
 
 MAX_FILES = 1_000_000
 MAX_EXPANSION = 200
@@ -61,20 +60,9 @@ def list_files(source: Path, stack: ExitStack) -> list[File]:
 
 
 def _in_folder(source: Path) -> Iterator[File]:
-    def below(inside: PurePosixPath, ancestors: tuple[Path, ...]) -> Iterator[File]:
-        folder = source / inside
-        if (real := folder.resolve()) in ancestors:  # a link back up
-            return
-        for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
-            if is_junk(entry.name):
-                continue
-            if entry.is_dir():
-                yield from below(inside / entry.name, (*ancestors, real))
-            elif entry.is_file() or entry.is_symlink():  # a broken link fails when it is read
-                size = entry.stat().st_size if entry.is_file() else 0
-                yield File(source, inside / entry.name, size, (folder / entry.name).read_bytes)
-
-    return below(PurePosixPath(), ())
+    for path in files_in(source):
+        size = path.stat().st_size if path.exists() else 0
+        yield File(source, PurePosixPath(*path.parts[len(source.parts) :]), size, path.read_bytes)
 
 
 def _in_archive(source: Path, stack: ExitStack) -> Iterator[File]:

@@ -44,7 +44,7 @@ def find_pictures(sources: Sequence[Path], stack: ExitStack) -> tuple[list[Place
         if not found:
             raise HandforgeError(
                 f"{source} holds no joint_data.mat and no folders of pictures. Give NYU's zip or "
-                "folder, one folder of pictures for each gesture, or your depth frames with --labels."
+                "folder, a folder of pictures for each gesture, or depth frames with --labels."
             )
         placed += [found[file] for file in files if file in found]
         passed += [file for file in files if file not in found]
@@ -58,12 +58,12 @@ def _place(files: list[File]) -> Iterator[Placed]:
     for file in files:
         folders = (own_names[file.source], *file.inside.parts[:-1])
         if is_picture(file.inside) and _NO_CLASS not in map(str.lower, folders):
-            above = [level for level, name in enumerate(folders[:-1], 1) if _split_of(name)]
+            above = [level for level, name in enumerate(folders[:-1], 1) if split_of(name)]
             level = max(above, default=0)
             trees[file.source, folders[:level]].append((file, folders[level:]))
     for (source, root), tree in trees.items():
         if not any(s == source and r[: len(root)] == root and r != root for s, r in trees):
-            yield from _classes(tree, _split_of(root[-1]) if root else None)
+            yield from _classes(tree, split_of(root[-1]) if root else None)
 
 
 def _classes(tree: list[tuple[File, Folders]], split: str | None) -> Iterator[Placed]:
@@ -74,12 +74,12 @@ def _classes(tree: list[tuple[File, Folders]], split: str | None) -> Iterator[Pl
     paths = [tuple(n for n in f if split != "test" or n.lower() not in SUBSETS) for _, f in tree]
     level = 0
     while len({path[level] for path in paths if len(path) > level}) == 1 and any(
-        len(path) > level + 1 and (level == 0 or not _split_of(path[level + 1])) for path in paths
+        len(path) > level + 1 and (level == 0 or not split_of(path[level + 1])) for path in paths
     ):
         level += 1
     for (file, _), path, subset in zip(tree, paths, subsets, strict=True):
         if len(path) > level:
-            below = next(filter(None, map(_split_of, path[level + 1 :])), None)
+            below = next(filter(None, map(split_of, path[level + 1 :])), None)
             gesture = unicodedata.normalize("NFC", path[level]).strip()
             yield Placed(file, _printable(gesture), below or split, subset)
 
@@ -88,7 +88,7 @@ def _printable(name: str) -> str:
     return name.encode(errors="replace").decode()
 
 
-def _split_of(folder: str) -> str | None:
+def split_of(folder: str) -> str | None:
     match = _SPLIT_FOLDER.fullmatch(folder)
     return match.lastgroup if match else None
 
