@@ -39,7 +39,13 @@ def read_depth(
         if getattr(image, "is_animated", False):
             raise HandforgeError(f"{name} is a stack of pictures. Save one depth frame a file.")
         if image.format == "PNG":
-            check_png(data)
+            pixels = check_png(data)
+            if image.mode == "RGB":
+                from handforge import packed_png  # here, since it brings Numba
+
+                depth_mm = packed_png.decode(data, image.size, pixels, NYU_NO_READING)
+                if depth_mm is not None:
+                    return depth_mm
         if image.mode.startswith(("I", "F")):
             return to_mm(np.asarray(image), depth_scale, name)
         return _unpack_nyu(image, name)
@@ -49,7 +55,7 @@ def read_depth(
     except Exception as error:
         reason = "it is no PNG, TIFF or .npy file" if "cannot identify" in str(error) else error
         raise HandforgeError(
-            f"cannot read {name}: {getattr(error, 'strerror', None) or reason}. "
+            f"cannot read {name}: {getattr(error, 'strerror', None) or str(reason)[:200]}. "
             "Check the path, or copy the file again."
         ) from error
 
@@ -114,16 +120,19 @@ def pack_nyu(depth_mm: np.ndarray) -> np.ndarray:
     return picture
 
 
-def check_png(data: bytes) -> None:
-    """Pillow skips the pixels' checksums, so a flipped bit would be read as other values."""
-    view, start = memoryview(data), 8
+def check_png(data: bytes) -> bytes:
+    """The compressed pixels. Pillow skips their checksums, and reads a flipped bit as data."""
+    view, start, pixels = memoryview(data), 8, []
     while view[start + 4 : start + 8] != b"IEND":
         end = start + 8 + int.from_bytes(view[start : start + 4])
         if end + 4 > len(view):
             raise ValueError("it is truncated")
         if isal_zlib.crc32(view[start + 4 : end]) != int.from_bytes(view[end : end + 4]):
             raise ValueError("it is damaged, since a checksum fails")
+        if view[start + 4 : start + 8] == b"IDAT":
+            pixels.append(view[start + 8 : end])
         start = end + 4
+    return b"".join(pixels)
 
 
 def _read_file(path: Path) -> bytes:
