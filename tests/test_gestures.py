@@ -64,6 +64,7 @@ def test_the_hand_is_whole_and_at_the_size_asked_for(tmp_path):
     Image.new("RGB", (9, 7), (0, 0, 255)).save(tmp_path / "blue.png")
     (tmp_path / "near.toml").write_text(
         "[picture]\nhand_size = [0.7, 0.7]\nphoto_share = 1\nwall_shadow_share = 0\n"
+        "video_share = 0\n"
         "[gestures.B]\nview = { roll_deg = [0, 0], pitch_deg = [0, 0], yaw_deg = [0, 0] }"
     )
     alone = {"forearm": False, "sleeve_share": 0, "body_share": 0}

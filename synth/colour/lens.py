@@ -1,8 +1,10 @@
 """What a colour camera makes of the light: blur, white balance, exposure and noise."""
 
+import io
 import math
 
 import numpy as np
+from PIL import Image
 
 from synth.backends import Lighting
 from synth.colour.looks import GAMMA, LUMA
@@ -61,6 +63,17 @@ def photograph(
     grain = rng.random((*picture.shape[:2], 4), np.float32) - np.float32(0.5)
     grain = (grain[..., :3] + grain[..., 3:]) * (rng.uniform(*settings.noise) * math.sqrt(6))
     return ((picture ** np.float32(1 / GAMMA) + grain).clip(0, 1) * 255 + 0.5).astype(np.uint8)
+
+
+def as_video(rng: np.random.Generator, picture: np.ndarray) -> np.ndarray:
+    """`picture` (H, W, 3) uint8 with a webcam's halos, deep shadows, bleeding colour and blocks."""
+    levels = picture.astype(np.float32)
+    levels += np.float32(rng.uniform(0, 1.2)) * (levels - blurred(levels, rng.uniform(0.6, 1.1)))
+    black = np.float32(rng.uniform(0, 0.25) * levels.mean())
+    levels = ((levels - black) * (255 / (255 - black))).clip(0, 255)
+    stored = io.BytesIO()
+    Image.fromarray(levels.astype(np.uint8)).save(stored, "JPEG", quality=int(rng.integers(65, 99)))
+    return np.asarray(Image.open(stored))
 
 
 def _streak(length_px: float, angle: float) -> np.ndarray:

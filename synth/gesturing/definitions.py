@@ -64,6 +64,7 @@ class Picture(Section):
     plain_wall_share: Share
     photo_share: Share
     wall_shadow_share: Share
+    video_share: Share
 
 
 # [gestures.X] is as good as one [[gestures.X]].

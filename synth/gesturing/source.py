@@ -7,7 +7,7 @@ import numpy as np
 from handforge.pictures import HEIGHT, WIDTH
 from synth import skeleton as sk
 from synth.backends import Backend, BackendName, Lighting, Views, open_backend
-from synth.colour.lens import blurred
+from synth.colour.lens import as_video, blurred
 from synth.colour.painter import Painter
 from synth.gesturing.definitions import Definitions, Picture
 from synth.gesturing.walls import draw_wall
@@ -15,7 +15,7 @@ from synth.profile import Profile
 from synth.rig import Rig
 from synth.scenes import Scenes, SceneSampler
 
-_WAY, _FRAMING, _WALL, _SHADOW = range(100, 104)
+_WAY, _FRAMING, _WALL, _SHADOW, _VIDEO = range(100, 105)
 _SIZE = np.array([WIDTH, HEIGHT])
 _FINGER_RADIUS_MM = 12.0
 _FIXED_LIGHT = {
@@ -70,8 +70,12 @@ class GestureSource:
         scenes = self._sampler.sample(shown, poses)
         pairs = zip(shown, frames, strict=True)
         lightings = [self._painter.lighting(scene, drawn_for=frame) for scene, frame in pairs]
+        pictures = self._painter.paint(scenes, self._views(scenes), lightings)
+        for picture, scene in zip(pictures, shown, strict=True):
+            if (rng := self._painter.rng(scene, _VIDEO)).random() < self._picture.video_share:
+                picture[:] = as_video(rng, picture)
         return {
-            "rgb": self._painter.paint(scenes, self._views(scenes), lightings),
+            "rgb": pictures,
             "gesture": gestures,
             "frame": frames,
             "group": shown,
