@@ -18,6 +18,7 @@ ENVIRONMENT = {
     "RAY_AUTH_MODE": "token",
     "RAY_AUTH_TOKEN": secrets.token_hex(32),
 }
+_QUICK_TO_MISS_A_NODE = {"health_check_initial_delay_ms": 0, "health_check_period_ms": 200}
 _PRIVATE_MOUNTS = ["unshare", "--map-root-user", "--mount"]
 
 
@@ -36,7 +37,7 @@ class Cluster:
     def add_node(self, name, gpus=0):
         """The first is the head. Each has one core and a cache of its own."""
         home = self.folder / name
-        home.mkdir()
+        home.mkdir(exist_ok=True)
         flags = {"gcs_address": self.address, "num_gpus": gpus, "temp_dir": str(self.folder)}
         command = [sys.executable, __file__, json.dumps(flags)]
         if self.hides:
@@ -84,6 +85,7 @@ def _be_node(flags):
     # where it is and tells Ray's server that reports are off.
     assert Node.start_api_server
     Node.start_api_server = lambda *_, **__: None
+    head = flags["gcs_address"] is None
     settings = RayParams(
         node_ip_address="127.0.0.1",
         num_cpus=1,
@@ -95,9 +97,10 @@ def _be_node(flags):
         min_worker_port=0,
         max_worker_port=0,
         node_manager_port=0,
+        _system_config=_QUICK_TO_MISS_A_NODE if head else None,
         **flags,
     )
-    node = Node(settings, head=flags["gcs_address"] is None)
+    node = Node(settings, head=head)
     print(node.gcs_address, flush=True)
     sys.stdin.read()  # ends with the test run, however that ends
 

@@ -7,7 +7,7 @@ from frames_kit import write_nyu_split
 
 from eval.pose import Evaluate
 from handforge.errors import HandforgeError
-from train import study_grid
+from train import trials
 from train.study import Study
 from train.study_results import Condition, Outcome, summarise
 
@@ -20,15 +20,15 @@ def small_study(folder, synthetic=False, **flags):
 
 
 def test_a_study_resumes_and_agrees_with_the_scorer(tmp_path, monkeypatch):
-    study, train = small_study(tmp_path, synth_frames=64), study_grid.train
+    study, train = small_study(tmp_path, synth_frames=64), trials.train
 
-    def stop_at_mixed(pose):
+    def stop_at_mixed(pose, *more):
         if pose.real and pose.synth:
             raise KeyboardInterrupt
-        return train(pose)
+        return train(pose, *more)
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(study_grid, "train", stop_at_mixed)
+        patch.setattr(trials, "train", stop_at_mixed)
         study.run()
     made = {path: path.stat().st_mtime_ns for path in study.out.rglob("*.*")}
     results = study.run()

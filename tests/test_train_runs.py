@@ -12,7 +12,7 @@ from eval import seen
 from eval.pose import Evaluate
 from handforge.dataset import Dataset
 from handforge.errors import HandforgeError
-from train import search, training
+from train import search, training, trials
 from train.backend import keras
 from train.export import Export
 from train.fused import FusedAdam, FusedNorm, WideDense
@@ -165,7 +165,7 @@ def test_a_search_prunes_resumes_and_pays_for_size(synthetic_file, tmp_path, mon
             watch(report | {"history": [{"used": tenth / 10}]})
         return report
 
-    monkeypatch.setattr(search, "train", known_outcome)
+    monkeypatch.setattr(trials, "train", known_outcome)
     tune = Tune(out=tmp_path / "a", synth=(str(synthetic_file),), trials=12, size_cost=2)
     with pytest.raises(KeyboardInterrupt):
         tune.run()

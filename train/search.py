@@ -1,62 +1,77 @@
-"""The search behind train.tune."""
+"""The search for a pose model behind train.tune."""
 
-import json
+import itertools
 import math
 import shutil
 import sys
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing
 from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
 
 from handforge.errors import HandforgeError, require
 from handforge.output import whole_output
-from train.plan import make_plan
 from train.pose import Data, Pose
 from train.presets import Preset, PriorNet, VotingNet
 from train.run_folder import refuse_other_settings
 from train.sources import FEWEST_TO_VALIDATE
-from train.training import ROUNDS, Diverged, train
+from train.training import ROUNDS
+from train.trials import Judge, Report, Trial, run_trials
 from train.tune import Tune
 
 optuna: Any = require("optuna", "tune")
 optuna.logging.set_verbosity(optuna.logging.WARNING)
 State = optuna.trial.TrialState
 
-JOURNAL, RESULT = "trials.jsonl", "search.json"
-_DEFAULT_MINUTES = 2.0
+JOURNAL = "trials.jsonl"
+_DEFAULT_MINUTES, _DEFAULT_TRIALS = 2.0, 30
+_ENDED, _UNDER_WAY = (State.COMPLETE, State.PRUNED), (State.RUNNING, State.WAITING)
 
 
 def search(tune: Tune) -> dict[str, Any]:
-    if tune.trials < 1 or not 0 <= tune.size_cost < math.inf:
-        raise HandforgeError("--trials must be 1 or more, and --size-cost 0 or more.")
-    pose = Pose(
-        **{field.name: getattr(tune, field.name) for field in fields(Data)},
-        out=tune.out,
-        model=tune.model,
-        minutes=_DEFAULT_MINUTES if tune.minutes is None and tune.steps is None else tune.minutes,
-        steps=tune.steps,
-    )
+    """Returns search.json's content."""
+    budget = {name: getattr(tune, name) for name in ("minutes", "steps", "epochs")}
+    if all(amount is None for amount in budget.values()):
+        budget["minutes"] = _DEFAULT_MINUTES
+    data = {field.name: getattr(tune, field.name) for field in fields(Data)}
+    pose = Pose(out=tune.out, model=tune.model, **data, **budget)
     with ExitStack() as files:
-        plan = make_plan(pose, files)
+        plan = pose.plan(files)
     if not plan.held_out:
         raise HandforgeError(
             f"a search needs validation frames. Give {FEWEST_TO_VALIDATE} frames or more."
         )
     study = _open_study(tune.out, plan.settings | {"size_cost": tune.size_cost})
-    for stopped in study.get_trials(states=[State.RUNNING]):
-        # The same choices go to the same folder, and so resume from its checkpoint.
-        study.enqueue_trial(stopped.params)
-        study.tell(stopped.number, state=State.FAIL)
-    while (done := len(study.get_trials(states=[State.COMPLETE, State.PRUNED]))) < tune.trials:
-        # Seeded for each trial, or a resumed search would draw its first trials again.
-        study.sampler = optuna.samplers.TPESampler(seed=(tune.seed + done) % 2**32)
-        trial_pose = replace(pose, out=tune.out / f"trial-{done:03d}")
-        _run_trial(study, trial_pose, plan.preset, tune.size_cost)
-    result = _summary(study, tune.out)
-    with whole_output(tune.out / RESULT, overwrite=True) as scratch:
-        scratch.write_text(json.dumps(result, indent=1) + "\n")
-    return result
+    _queue_stopped(study)
+    missing = max((tune.trials or _DEFAULT_TRIALS) - len(study.get_trials(states=_ENDED)), 0)
+    asked: dict[Trial, Any] = {}
+
+    # Optuna prunes on one objective only, so size is paid for in error.
+    def cost(report: Report) -> float:
+        doublings = math.log2(report["parameters"] / 1e6)
+        return report["validation"]["error"] + tune.size_cost * doublings
+
+    def trials() -> Iterator[Trial]:
+        for _ in range(missing):
+            choice, place = _ask(study, tune.seed)
+            command = replace(pose, out=tune.out / f"trial-{place:03d}")
+            trial = Trial(command, vary(plan.preset, choice), _pruner(choice, cost))
+            print(f"{command.out.name}: {choice.params}", file=sys.stderr)
+            asked[trial] = choice
+            yield trial
+
+    with closing(run_trials(trials(), missing, tune.ray)) as ended:
+        for trial, outcome in ended:
+            choice, run = asked.pop(trial), trial.command.out
+            if isinstance(outcome, str):
+                shutil.rmtree(run, ignore_errors=True)
+                study.tell(choice, state=State.PRUNED)
+            else:
+                facts = {"run": run.name, "parameters": outcome["parameters"]}
+                choice.set_user_attr("result", facts | outcome["validation"])
+                study.tell(choice, cost(outcome))
+    return _summary(study, tune.out)
 
 
 def vary(preset: Preset, trial: Any) -> Preset:
@@ -104,36 +119,42 @@ def _open_study(folder: Path, settings: dict[str, Any]) -> Any:
     return study
 
 
-def _run_trial(study: Any, pose: Pose, preset: Preset, size_cost: float) -> None:
-    from train.backend import keras
+def _queue_stopped(study: Any) -> None:
+    """The same choices go to the same folder, and so resume from its checkpoint."""
+    waiting = [trial.user_attrs for trial in study.get_trials(states=[State.WAITING])]
+    for stopped in study.get_trials(states=[State.RUNNING]):
+        if stopped.user_attrs not in waiting:
+            choices = stopped.system_attrs.get("fixed_params", {}) | stopped.params
+            study.enqueue_trial(choices, stopped.user_attrs)
+        study.tell(stopped.number, state=State.FAIL)
 
-    trial = study.ask()
-    preset = vary(preset, trial)
-    print(f"{pose.out.name}: {trial.params}", file=sys.stderr)
+
+def _ask(study: Any, seed: int) -> tuple[Any, int]:
+    """Optuna's next trial, and the number of its folder."""
+    # A search from version 0.1 has no places: its trials ended in the order of their folders.
+    ended = study.get_trials(False, _ENDED)
+    taken = {trial.user_attrs.get("place", index) for index, trial in enumerate(ended)}
+    taken |= {t.user_attrs.get("place") for t in study.get_trials(False, _UNDER_WAY)}
+    free = next(place for place in itertools.count() if place not in taken)
+    # Seeded for each trial, or a resumed search would draw its first trials again.
+    study.sampler = optuna.samplers.TPESampler(seed=(seed + free) % 2**32, constant_liar=True)
+    choice = study.ask()
+    choice.set_user_attr("place", choice.user_attrs.get("place", free))
+    return choice, choice.user_attrs["place"]
+
+
+def _pruner(choice: Any, cost: Callable[[Report], float]) -> Judge:
     reported = set()
 
-    # Optuna prunes on one objective only, so size is paid for in error.
-    def cost(report: dict[str, Any]) -> float:
-        return report["validation"]["error"] + size_cost * math.log2(report["parameters"] / 1e6)
-
-    def watch(report: dict[str, Any]) -> None:
+    def judge(report: Report) -> bool:
         stage = int(report["history"][-1]["used"] * ROUNDS)
-        if stage < ROUNDS and stage not in reported:
-            reported.add(stage)
-            trial.report(cost(report), stage)
-            if trial.should_prune():
-                raise optuna.TrialPruned
+        if stage >= ROUNDS or stage in reported:
+            return True
+        reported.add(stage)
+        choice.report(cost(report), stage)
+        return not choice.should_prune()
 
-    try:
-        report = train(pose, preset, watch)
-    except (optuna.TrialPruned, Diverged):
-        shutil.rmtree(pose.out, ignore_errors=True)
-        study.tell(trial, state=State.PRUNED)
-    else:
-        facts = {"run": pose.out.name, "parameters": report["parameters"]}
-        trial.set_user_attr("result", facts | report["validation"])
-        study.tell(trial, cost(report))
-    keras.backend.clear_session(free_memory=False)
+    return judge
 
 
 def _summary(study: Any, folder: Path) -> dict[str, Any]:

@@ -10,7 +10,9 @@ from typing import Any, Literal
 import tyro
 
 from handforge.cli import main
+from handforge.cluster import connected
 from handforge.errors import HandforgeError
+from handforge.output import locked
 from train.prepare import DEFAULT_CENTER
 
 DEFAULT_MINUTES = 10.0
@@ -48,6 +50,8 @@ class Study:
     """The profile that the study renders, by name or path."""
     rehearsal: bool = False
     """Run every stage, even on a rendered stand-in for NYU, and report no accuracy."""
+    ray: str | None = None
+    """A Ray cluster to render and train on, as HOST:PORT or `auto` (docs/scaling.md)."""
     json: bool = False
     """Print results.json's content."""
 
@@ -56,7 +60,8 @@ class Study:
         from train.study_report import as_text
 
         self._check()
-        results = run_study(self)
+        with locked(self.out), connected(self.ray):
+            results = run_study(self)
         print(json.dumps(results) if self.json else as_text(results))
         print(f"wrote {self.out / 'report.html'}", file=sys.stderr)
         return results

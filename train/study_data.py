@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import shutil
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
@@ -9,7 +10,7 @@ from typing import Any
 from eval.frames import ScoredFrames
 from handforge import labelled, nyu
 from handforge.dataset import SPLITS, Dataset
-from handforge.errors import HandforgeError
+from handforge.errors import HandforgeError, Stopped
 from handforge.output import whole_output
 from synth.profile import load_profile
 from synth.render import Render
@@ -26,14 +27,20 @@ def open_real(study: Study, files: ExitStack) -> tuple[Dataset, ScoredFrames]:
         raise HandforgeError(f"{study.source} is cropped already. Leave out --center.")
     real = _open_checked(study, study.source, files) if prepared else None
     settings = _settings(study, prepared)
-    if (study.out / _SETTINGS).is_file():
+    if begun := (study.out / _SETTINGS).is_file():
         _refuse_other(study, settings)
     else:
         with whole_output(study.out) as scratch:
             scratch.mkdir()
-            if not prepared:
-                _prepare_nyu(study, scratch / _REAL)
             (scratch / _SETTINGS).write_text(json.dumps(settings, indent=1))
+    if not prepared and not (study.out / _REAL).exists():
+        try:
+            _prepare_nyu(study, study.out / _REAL)
+        except HandforgeError as error:
+            # Settings that cannot work must not hold the folder against the corrected command.
+            if not begun and not isinstance(error, Stopped):
+                shutil.rmtree(study.out)
+            raise
     real = real or _open_checked(study, study.out / _REAL, files)
     if study.test:
         return real, ScoredFrames(files.enter_context(Dataset(study.test)), None, study.rehearsal)
@@ -44,7 +51,7 @@ def synthetic_source(study: Study) -> str:
     """What `train.pose --synth` is given. Renders the study's own file if need be."""
     path = study.out / _SYNTHETIC
     if study.synth is None and not path.exists():
-        Render(n=study.synth_frames, out=path, profile=study.profile).run()
+        Render(n=study.synth_frames, out=path, profile=study.profile, ray=study.ray).run()
     return study.synth or str(path)
 
 

@@ -1,9 +1,8 @@
-"""Trains and scores each cell of a study, in one process."""
+"""Trains and scores each cell of a study."""
 
-import sys
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +19,7 @@ from train.study import Study
 from train.study_data import open_real, synthetic_source
 from train.study_report import write_report
 from train.study_results import Condition, Outcome, summarise, withhold_errors
-from train.training import train
+from train.trials import Report, Trial, is_finished, run_trials
 
 _PREDICTIONS = "test-predictions.npy"
 
@@ -37,11 +36,12 @@ def run_study(study: Study) -> dict[str, Any]:
         sizes = sorted({usable if size == "all" else int(size) for size in study.real_frames})
         outcomes: dict[Condition, list[Outcome]] = {c: [] for c in _conditions(study, sizes)}
         cells = [(seed, condition) for seed in sorted(set(study.seeds)) for condition in outcomes]
-        for number, (seed, condition) in enumerate(cells, 1):
-            pose = _pose(study, condition, seed, real.path, synth)
-            print(f"run {number} of {len(cells)}: {pose.out.name}", file=sys.stderr)
-            with _timed(seconds, "train"):
-                run = train(pose)
+        poses = [_pose(study, condition, seed, real.path, synth) for seed, condition in cells]
+        with _timed(seconds, "train"):
+            runs = _train_all(poses, study.ray)
+        # Only now, since a node that waited for a busy driver would lose training time.
+        for (seed, condition), pose in zip(cells, poses, strict=True):
+            run = runs[pose.out]
             with _timed(seconds, "score"):
                 score = _score(pose.out, "mm" if run["scored_in"] == "mm" else "px", frames)
             outcomes[condition].append(
@@ -63,6 +63,16 @@ def run_study(study: Study) -> dict[str, Any]:
     results = withhold_errors(results) if study.rehearsal else results
     write_report(results, study.out)
     return results
+
+
+def _train_all(poses: list[Pose], ray: str | None) -> dict[Path, Report]:
+    runs, to_train = {}, sum(not is_finished(pose.out) for pose in poses)
+    with closing(run_trials(map(Trial, poses), to_train, ray)) as ended:
+        for trial, outcome in ended:
+            if isinstance(outcome, str):
+                raise HandforgeError(f"{trial.command.out} {outcome}. Leave its preset out.")
+            runs[trial.command.out] = outcome
+    return runs
 
 
 def _conditions(study: Study, sizes: list[int]) -> Iterator[Condition]:

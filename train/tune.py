@@ -1,39 +1,93 @@
-"""Search a preset's size and learning rate, on validation frames only."""
+"""Search for a model's best settings, on validation data only."""
 
 import json
+import math
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from eval.tables import Table
 from handforge.cli import main
+from handforge.cluster import connected
+from handforge.errors import HandforgeError
+from handforge.output import locked, whole_output
 from train.pose import Data
+
+_POSE_FLAGS = ("real_frames", "profile", "reuse", "size_cost")
+_GESTURE_FLAGS = ("learning_rates", "l2", "weights", "init")
 
 
 @dataclass(frozen=True, kw_only=True)
 class Tune(Data):
-    """Search with Optuna for a model that is both small and good. Repeat the command to resume."""
+    """Poses: search with Optuna for a model that is both small and good. Gestures: try a grid of
+    learning rates and L2 strengths. Repeat the command to resume."""
 
     out: Path
     """The search's folder. Each finished trial is a run in it."""
-    model: str = "voting"
-    """The preset to vary."""
-    trials: int = 30
-    """How many in all, pruned ones included. Raise it later to search on."""
+    model: str | None = None
+    """The preset to vary: by default voting, or small if the files are picture sets."""
+    trials: int | None = None
+    """How many in all, pruned ones included: 30, or the whole grid. Raise it to search on."""
     minutes: float | None = None
-    """Each trial's budget; 2 if neither this nor --steps is given."""
+    """Each trial's budget. With none given: 2 minutes for poses, the preset's for gestures."""
     steps: int | None = None
+    epochs: int | None = None
     size_cost: float = 0.5
-    """The error in mm that a model must gain to be worth twice the parameters."""
+    """Poses: the error in mm that a model must gain to be worth twice the parameters."""
+    learning_rates: tuple[float, ...] = (0.0001, 0.0003, 0.0009, 0.0027, 0.0081)
+    """Gestures: the grid's rows."""
+    l2: tuple[float, ...] = (0.0, 0.0000802, 0.000802, 0.00802)
+    """Gestures: the grid's columns."""
+    weights: Path | None = None
+    """Gestures: a folder with the backbone's ImageNet weights, instead of a download."""
+    init: str | None = None
+    """Gestures: start each trial from this run."""
+    ray: str | None = None
+    """A Ray cluster to train on, as HOST:PORT or `auto` (docs/scaling.md)."""
     json: bool = False
+    """Print search.json's content."""
 
     def run(self) -> dict[str, Any]:
         """Search, and return what search.json holds."""
-        from train.search import search
+        gestures = self._is_for_gestures()
+        self._check(gestures)
+        if gestures:
+            from train.search_grid import search_grid as search
+            from train.search_grid_report import as_text
+        else:
+            from train.search import search
 
-        result = search(self)
-        print(json.dumps(result) if self.json else _as_text(result))
+        with locked(self.out), connected(self.ray):
+            result = search(self)
+            with whole_output(self.out / "search.json", overwrite=True) as scratch:
+                scratch.write_text(json.dumps(result, indent=1) + "\n")
+        print(json.dumps(result) if self.json else (as_text if gestures else _as_text)(result))
         return result
+
+    def _is_for_gestures(self) -> bool:
+        from handforge.pictures import PictureSet, open_any
+        from train import gesture_presets, presets
+        from train.data_files import data_paths
+
+        if self.model is None:
+            real, synth = data_paths(self.real, self.synth)
+            with open_any((real + synth)[0]) as first:
+                return isinstance(first, PictureSet)
+        if self.model not in (names := [*presets.PRESETS, *gesture_presets.PRESETS]):
+            raise HandforgeError(
+                f"there is no model '{self.model}'. Choose from {', '.join(names)}."
+            )
+        return self.model in gesture_presets.PRESETS
+
+    def _check(self, gestures: bool) -> None:
+        if (self.trials is not None and self.trials < 1) or not 0 <= self.size_cost < math.inf:
+            raise HandforgeError("--trials must be 1 or more, and --size-cost 0 or more.")
+        for flag in _POSE_FLAGS if gestures else _GESTURE_FLAGS:
+            if getattr(self, flag) != getattr(Tune, flag):
+                kind = "pose" if gestures else "gesture"
+                raise HandforgeError(
+                    f"--{flag.replace('_', '-')} is for {kind} models only. Leave it out."
+                )
 
 
 def _as_text(result: dict[str, Any]) -> str:
