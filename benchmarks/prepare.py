@@ -35,7 +35,7 @@ class Benchmark:
     def run(self) -> None:
         with tempfile.TemporaryDirectory() as name:
             folder, out = Path(name) / "test", Path(name) / "out.h5"
-            self._copy_first_frame(folder)
+            repeat_frames(self.folder, folder, self.n)
             ways = {"paper": lambda: paper_loop(folder, out)} | {
                 center: Prepare(folder, out, center, overwrite=True).run for center in self.centers
             }
@@ -48,12 +48,15 @@ class Benchmark:
         ratios = {center: rates[center] / rates["paper"] for center in self.centers}
         print(json.dumps({"cores": usable_cores(), "frames_per_second": rates, "ratio": ratios}))
 
-    def _copy_first_frame(self, folder: Path) -> None:
-        folder.mkdir()
-        markers = loadmat(self.folder / nyu.LABEL_FILE)["joint_uvd"][:1, :1]
-        savemat(folder / nyu.LABEL_FILE, {"joint_uvd": markers.repeat(self.n, 1)})
-        for index in range(self.n):
-            shutil.copyfile(self.folder / nyu.depth_name(1, 0), folder / nyu.depth_name(1, index))
+
+def repeat_frames(source: Path, folder: Path, n: int, different: int = 1) -> None:
+    """Make a folder in NYU's layout of `n` frames, which repeat the first few of `source`."""
+    folder.mkdir()
+    originals = np.arange(n) % different
+    markers = loadmat(source / nyu.LABEL_FILE)["joint_uvd"][:1, originals]
+    savemat(folder / nyu.LABEL_FILE, {"joint_uvd": markers})
+    for index, original in enumerate(originals):
+        shutil.copyfile(source / nyu.depth_name(1, original), folder / nyu.depth_name(1, index))
 
 
 def paper_loop(folder: Path, out: Path) -> None:

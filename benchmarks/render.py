@@ -1,34 +1,25 @@
 """The whole render command against pyrender's bare depth loop."""
 
 import json
-import os
-import subprocess
-import sys
 import tempfile
-import time
 from dataclasses import dataclass
 from pathlib import Path
 
 from benchmarks.backends import bare_pyrender_rate
+from benchmarks.timing import time_shell
 from handforge.cli import main
 
 
 def time_command(frames: int, folder: Path) -> dict[str, float]:
     """Run synth.render as a user would, start-up included."""
     out = folder / f"{frames}.h5"
-    command = [sys.executable, "-m", "synth.render", "--n", str(frames), "--out", str(out)]
-    start = time.perf_counter()
-    process = subprocess.Popen(command, stderr=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    seconds = time.perf_counter() - start
-    if status:
-        raise subprocess.CalledProcessError(status, command)
+    seconds, peak_mb = time_shell("synth.render", ["--n", frames, "--out", out])
     size = out.stat().st_size
     out.unlink()
     return {
         "seconds": round(seconds, 2),
         "frames_per_second": round(frames / seconds),
-        "peak_memory_mb": round(usage.ru_maxrss / 1024),  # Linux counts it in kB
+        "peak_memory_mb": round(peak_mb),
         "file_mb": round(size / 1e6),
     }
 
