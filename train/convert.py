@@ -3,7 +3,7 @@
 import logging
 import warnings
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -22,6 +22,14 @@ _ONNX_OPSET = 17
 
 def to_litert(model: keras.Model) -> bytes:
     return _converter(model).convert()
+
+
+def to_litert_weights(model: keras.Model, dtype: Literal["int8", "float16"]) -> bytes:
+    """Smaller weights. What passes from layer to layer stays float32."""
+    converter = _converter(model)
+    converter.optimizations = [tf.lite.Optimize.DEFAULT]
+    converter.target_spec.supported_types = [tf.float16] if dtype == "float16" else []
+    return converter.convert()
 
 
 def to_litert_int8(model: keras.Model, calibration: np.ndarray) -> bytes:
@@ -55,7 +63,8 @@ def to_onnx(model: keras.Model) -> bytes:
 
 
 def _inference(model: keras.Model, batch: int | None) -> tuple[Any, list[Any]]:
-    signature = [tf.TensorSpec((batch, *model.input_shape[1:]), tf.float32, name="crops")]
+    name = "pictures" if model.input_shape[-1] == 3 else "crops"
+    signature = [tf.TensorSpec((batch, *model.input_shape[1:]), tf.float32, name=name)]
     function = tf.function(lambda x: model(x, training=False), signature, autograph=False)
     return function, signature
 
