@@ -32,8 +32,14 @@ def marks_of(dataset: Dataset | PictureSet, split: str, rows: Any = slice(None))
         batches = np.array_split(rows, len(rows) // _PICTURES_AT_ONCE + 1)
         prints = np.concatenate([fingerprints(dataset.pictures(split, b)) for b in batches])
         return prints.view("<u2").reshape(-1, MARK_WIDTH)
-    joints = dataset.joints_uvd(split)[rows].reshape(-1, JOINTS * 3)
-    return (np.rint(np.nan_to_num(joints) @ _WEIGHTS / _STEP) % _PERIOD).astype(np.uint16)
+    starts = range(0, dataset.count(split), _PICTURES_AT_ONCE)
+    blocks = (dataset.joints_uvd(split, slice(at, at + _PICTURES_AT_ONCE)) for at in starts)
+    return np.concatenate([_marks_of_joints(joints) for joints in blocks])[rows]
+
+
+def _marks_of_joints(joints: np.ndarray) -> np.ndarray:
+    mixed = np.nan_to_num(joints.reshape(-1, JOINTS * 3)) @ _WEIGHTS
+    return (np.rint(mixed / _STEP) % _PERIOD).astype(np.uint16)
 
 
 def among(marks: np.ndarray, seen: np.ndarray) -> np.ndarray:

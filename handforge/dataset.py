@@ -136,6 +136,23 @@ class DataFile:
             return self.column(name, split)
         return np.broadcast_to(default, self.count(split)).copy()
 
+    def has_chunk_places(self, split: str) -> bool:
+        return self._deflated[split] and not self._file.userblock_size
+
+    def chunk_places(self, split: str) -> np.ndarray:
+        """The `start` and `size` (N,) in the file of each picture's zlib stream; 0 without one."""
+        stored = self._images[split]
+        places = np.zeros(len(stored), [("start", "u8"), ("size", "u4")])
+        most, end = 2 * stored.dtype.itemsize * math.prod(self._entry), self.path.stat().st_size
+
+        def note(chunk: Any) -> None:
+            if not chunk.filter_mask and chunk.size <= most and chunk.byte_offset < end:
+                places[chunk.chunk_offset[0]] = chunk.byte_offset, chunk.size
+
+        with self._reading():
+            stored.id.chunk_iter(note)
+        return places
+
     def _pictures(self, split: str, rows: Sequence[int] | np.ndarray) -> np.ndarray:
         stored = self._images[split]
         images: np.ndarray = np.empty((len(rows), *self._entry), self.DTYPE)
@@ -144,11 +161,12 @@ class DataFile:
                 for image, row in zip(images, rows, strict=True):
                     image[:] = stored[row]
                 return images
-            # Several times faster than HDF5's own filter, and outside its global lock.
+            # Several times faster than HDF5's own filter, and unpacked outside its lock.
             read_chunk, memory = stored.id.read_direct_chunk, images.ravel().view(np.uint8).data
             size = images.itemsize * math.prod(self._entry)
             for index, row in enumerate(np.asarray(rows).tolist()):
-                plain, chunk = read_chunk((row, 0, 0, 0))
+                with hdf5.LOCK:
+                    plain, chunk = read_chunk((row, 0, 0, 0))
                 if len(chunk) > 2 * size:  # it could unpack to gigabytes
                     raise ValueError(f"row {row} of {self._name}/{split} is too long")
                 raw = chunk if plain else isal_zlib.decompress(chunk, bufsize=size)

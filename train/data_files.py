@@ -8,11 +8,11 @@ from handforge.errors import HandforgeError
 _SUFFIXES = (".h5", ".hdf5")
 
 
-def data_paths(*kinds: Sequence[Path | str]) -> list[list[Path]]:
+def data_paths(*kinds: Sequence[Path | str], live: bool = False) -> list[list[Path]]:
     """Each kind's files, with a folder standing for the data sets in it, sorted by name."""
     found = [[file for path in paths for file in _files_at(Path(path))] for paths in kinds]
     resolved = [path.resolve() for paths in found for path in paths]
-    if not resolved:
+    if not resolved and not live:
         raise HandforgeError("there is nothing to train on. Give --real F, --synth F or both.")
     if len(set(resolved)) < len(resolved):
         raise HandforgeError("a file is given twice, so its validation frames could train.")

@@ -8,7 +8,6 @@ import numpy as np
 
 from eval import seen
 from eval.models import load_network
-from handforge.dataset import Dataset
 from handforge.errors import HandforgeError, require
 from handforge.joints import JOINTS
 from handforge.model_io import UNIT_MM
@@ -113,7 +112,7 @@ def _crops(source_name: str, trained: Trained) -> np.ndarray:
 
             source = LiveSource(None, seed=0)
         else:
-            source = FileSource([stack.enter_context(Dataset(source_name))], 0, validate=False)
+            source = FileSource([source_name], stack, 0, validate=False)
         batches = stack.enter_context(closing(Mix([(source, _CHECK_FRAMES)], ranges, 0).batches()))
         count = 1 + _CALIBRATION_FRAMES // _CHECK_FRAMES
         return np.concatenate([next(batches)[0] for _ in range(count)])

@@ -1,9 +1,11 @@
 """Turns train.gesture's flags into what a run will do."""
 
+import hashlib
 import math
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import asdict, dataclass, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -16,7 +18,7 @@ from train.budget import Budget, Stage
 from train.data_files import data_paths
 from train.gesture import Gesture
 from train.gesture_presets import DEFAULT_PRESET, PRESETS, Preset
-from train.picture_sources import PictureFile, PictureMix, Pictures, PictureSource, classes_in
+from train.picture_sources import PictureMix, Pictures, PictureSource, classes_in
 from train.trained import Trained
 
 _FINE_TUNING_RATE = 0.1
@@ -111,20 +113,13 @@ def make_plan(gesture: Gesture, files: ExitStack, preset: Preset | None = None) 
     real, synth = data_paths(gesture.real, gesture.synth)
     real_count = gesture.real_in_batch(preset.batch_size, bool(real), bool(synth))
     counts = {"real": real_count, "synth": preset.batch_size - real_count}
-    opened = {
-        kind: [files.enter_context(PictureSet(path)) for path in paths]
-        for kind, paths in (("real", real), ("synth", synth))
-        if counts[kind]
-    }
-    if wrong := [file.path for file in opened.get("synth", ()) if not file.info.synthetic]:
-        raise HandforgeError(f"{wrong[0]} holds real pictures. Give it with --real.")
-    classes = _classes([file for kind in opened.values() for file in kind], init)
+    paths = {kind: given for kind, given in (("real", real), ("synth", synth)) if counts[kind]}
+    classes = _classes(paths, init)
 
     sources: dict[str, PictureSource] = {}
     held_out = validation = None
-    for kind, sets in opened.items():
-        hold_out = not held_out and all(file.info.synthetic for file in sets)
-        source = PictureSource([PictureFile(s, classes) for s in sets], gesture.seed, hold_out)
+    for kind in paths:
+        source = PictureSource(paths[kind], files, classes, gesture.seed, validate=not held_out)
         sources[kind] = source
         if not held_out and (held_out := source.held_out()):
             rendered = any(file.synthetic and file.validation_count for file in source.files)
@@ -141,6 +136,7 @@ def make_plan(gesture: Gesture, files: ExitStack, preset: Preset | None = None) 
         **asdict(preset),
         "default_epochs": preset.epochs,
         "classes": classes,
+        "weights": gesture.weights and _digests(gesture.weights),
         **gesture.settings(init, data, {kind: counts[kind] for kind in sources}),
     }
     budget = gesture.budget(mix.epoch_frames, mix.batch_size, preset.epochs, preset.stages)
@@ -162,15 +158,27 @@ def _named_preset(name: str, init: Trained | None) -> Preset:
     return replace(preset, learning_rate=preset.learning_rate * _FINE_TUNING_RATE)
 
 
-def _classes(files: Sequence[PictureSet], init: Trained | None) -> tuple[str, ...]:
+def _digests(weights: Path) -> list[str]:
+    digests = []
+    for path in [weights] if weights.is_file() else sorted(weights.glob("*.safetensors")):
+        with path.open("rb") as file:
+            digests.append(hashlib.file_digest(file, "sha256").hexdigest()[:16])
+    return digests
+
+
+def _classes(paths: dict[str, list[Path]], init: Trained | None) -> tuple[str, ...]:
     """Every class that the files show, first those that `init` knows."""
     names: dict[str, str] = {}
-    for file in files:
-        for name in classes_in(file):
-            names.setdefault(name.casefold(), name)
+    for kind in paths:
+        for path in paths[kind]:
+            with PictureSet(path) as pictures:
+                if kind == "synth" and not pictures.info.synthetic:
+                    raise HandforgeError(f"{path} holds real pictures. Give it with --real.")
+                for name in classes_in(pictures):
+                    names.setdefault(name.casefold(), name)
     if len(names) < 2:
         raise HandforgeError(
-            f"{files[0].path} shows only the gesture {', '.join(names.values())}, so there is "
+            f"{path} shows only the gesture {', '.join(names.values())}, so there is "
             "nothing to tell apart. Add pictures of another."
         )
     known = [name for name in init.record.classes if name.casefold() in names] if init else []

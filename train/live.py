@@ -14,7 +14,7 @@ from pydantic_core import to_jsonable_python
 from handforge.parallel import ordered_map
 from synth.frames import FrameSource
 from synth.profile import load_profile
-from train.sources import Fetch, Frames, HeldOut
+from train.sources import Fetch, Frames, HeldOut, joined
 
 _FRAMES_A_CALL = 32
 _VALIDATION_FRAMES = 512
@@ -60,8 +60,8 @@ class LiveSource:
         return label[rows], left[rows]
 
     def held_out(self) -> list[HeldOut]:
-        columns = zip(*self.frames(range(_VALIDATION_FRAMES)), strict=True)
-        return [HeldOut(Frames(*map(np.concatenate, columns)), self._profile.camera, True)]
+        frames = joined(list(self.frames(range(_VALIDATION_FRAMES))))
+        return [HeldOut(frames, self._profile.camera, True)]
 
     def describe(self) -> list[dict[str, Any]]:
         profile = to_jsonable_python(self._profile)

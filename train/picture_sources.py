@@ -3,8 +3,10 @@
 import hashlib
 import itertools
 from collections.abc import Callable, Generator, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import lru_cache
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,10 +15,12 @@ from eval import seen
 from handforge.errors import HandforgeError
 from handforge.parallel import ordered_map
 from handforge.pictures import PictureSet
+from handforge.stamps import no_marks
 from train.batches import Batch, batch_workers
 from train.gesture_presets import Augmentation
 from train.picture_warp import augment
-from train.sources import FEWEST_TO_VALIDATE, spread
+from train.shelf import Shelf, by_file
+from train.sources import FEWEST_TO_VALIDATE, joined, shuffled, spread
 
 _RENDERS_HELD_OUT, _MOST_RENDERS_HELD_OUT = 0.1, 512
 _MOST_VALIDATED = 1024
@@ -30,19 +34,17 @@ class Pictures(NamedTuple):
     """(N,) indices into the model's classes."""
 
 
-def _joined(parts: Sequence[Pictures]) -> Pictures:
-    return Pictures(*map(np.concatenate, zip(*parts, strict=True)))
-
-
 class PictureFile:
     """A file's train and validation splits. Nothing here can reach the test split."""
 
-    def __init__(self, pictures: PictureSet, classes: Sequence[str]) -> None:
-        self._pictures, self._classes = pictures, classes
-        self.synthetic = pictures.info.synthetic
-        self.gesture = pictures.gestures("train", classes).astype(np.int16)
-        """Of the rows that train, which come first."""
-        self._validation = ("validation", range(pictures.count("validation")))
+    def __init__(self, path: Path, classes: Sequence[str], shelf: Shelf) -> None:
+        self._path, self._classes = path, classes
+        with PictureSet(path) as pictures:
+            self.synthetic = pictures.info.synthetic
+            self.gesture = pictures.gestures("train", classes).astype(np.int16)
+            """Of the rows that train, which come first."""
+            self._rgb = shelf.pictures(pictures, PictureSet.pictures)
+            self._validation = ("validation", range(pictures.count("validation")))
 
     @property
     def validation_count(self) -> int:
@@ -55,22 +57,26 @@ class PictureFile:
             self.gesture, self._validation = self.gesture[:kept], ("train", range(kept, total))
 
     def read(self, rows: np.ndarray) -> Pictures:
-        return Pictures(self._pictures.pictures("train", rows), self.gesture[rows])
+        return Pictures(self._rgb(rows), self.gesture[rows])
 
     def read_validation(self, places: np.ndarray) -> Pictures:
         split, rows = self._validation[0], self._validation[1].start + places
-        gesture = self._pictures.gestures(split, self._classes)[rows]
-        return Pictures(self._pictures.pictures(split, rows), gesture)
+        with PictureSet(self._path) as pictures:
+            gesture = pictures.gestures(split, self._classes)[rows]
+            return Pictures(pictures.pictures(split, rows), gesture)
 
     def marks(self) -> np.ndarray:
-        return np.concatenate([seen.marks_of(self._pictures, s) for s in ("train", "validation")])
+        if self.synthetic:
+            return no_marks()
+        with PictureSet(self._path) as pictures:
+            return np.concatenate([seen.marks_of(pictures, s) for s in ("train", "validation")])
 
     def describe(self) -> dict[str, Any]:
         total = len(self.gesture)
         sample = self.read(spread(min(_FINGERPRINTED_PICTURES, total), total)).rgb
         digest = hashlib.sha256(self.gesture.tobytes() + sample.tobytes())
         return {
-            "path": str(self._pictures.path),
+            "path": str(self._path),
             "fingerprint": digest.hexdigest()[:16],
             "synthetic": self.synthetic,
             "training_frames": total,
@@ -81,17 +87,27 @@ class PictureFile:
 class PictureSource:
     """The pictures of some files. Classes take turns, and each is shuffled anew when used up."""
 
-    def __init__(self, files: Sequence[PictureFile], seed: int, hold_out: bool) -> None:
-        self.files = files
-        if hold_out and self.epoch_frames >= FEWEST_TO_VALIDATE:
-            for file in files:
+    def __init__(
+        self,
+        paths: Sequence[Path],
+        files: ExitStack,
+        classes: Sequence[str],
+        seed: int,
+        validate: bool,
+    ) -> None:
+        shelf = Shelf(files)
+        self.files = [PictureFile(path, classes, shelf) for path in paths]
+        # The end of a real file would have near-duplicates in the rest, and lack most classes.
+        rendered = all(file.synthetic for file in self.files)
+        if validate and rendered and self.epoch_frames >= FEWEST_TO_VALIDATE:
+            for file in self.files:
                 file.hold_out_end()
-        gestures = np.concatenate([file.gesture for file in files])
+        gestures = np.concatenate([file.gesture for file in self.files])
         self._members = [np.flatnonzero(gestures == g).astype("u4") for g in np.unique(gestures)]
         self._order = lru_cache(2 * len(self._members))(
-            lambda g, turn: np.random.default_rng([seed, g, turn]).permutation(self._members[g])
+            lambda g, turn: shuffled(len(self._members[g]), seed, g, turn)
         )
-        self._starts = np.cumsum([0, *(len(file.gesture) for file in files)])
+        self._starts = np.cumsum([0, *(len(file.gesture) for file in self.files)])
 
     @property
     def epoch_frames(self) -> int:
@@ -103,11 +119,11 @@ class PictureSource:
         for index in range(count):
             drawn, gesture = divmod(step * count + index, len(self._members))
             turn, place = divmod(drawn, len(self._members[gesture]))
-            picks[index] = self._order(gesture, turn)[place]
+            picks[index] = self._members[gesture][self._order(gesture, turn)[place]]
         return picks
 
     def read(self, picks: np.ndarray) -> Pictures:
-        return _joined([self.files[i].read(rows) for i, rows in _by_file(picks, self._starts)])
+        return joined([self.files[i].read(rows) for i, rows in by_file(picks, self._starts)])
 
     def held_out(self) -> Pictures | None:
         """In a fixed random order, so that the first few stand for all."""
@@ -116,16 +132,11 @@ class PictureSource:
             return None
         rng = np.random.default_rng(0)
         picks = np.sort(rng.choice(starts[-1], min(starts[-1], _MOST_VALIDATED), replace=False))
-        rgb, gesture = _joined(
-            [self.files[i].read_validation(places) for i, places in _by_file(picks, starts)]
+        rgb, gesture = joined(
+            [self.files[i].read_validation(places) for i, places in by_file(picks, starts)]
         )
         order = rng.permutation(len(rgb))
         return Pictures(rgb[order], gesture[order])
-
-
-def _by_file(picks: np.ndarray, starts: np.ndarray) -> list[tuple[int, np.ndarray]]:
-    owners = np.searchsorted(starts, picks, "right") - 1
-    return [(owner, picks[owners == owner] - starts[owner]) for owner in np.unique(owners)]
 
 
 def classes_in(pictures: PictureSet) -> list[str]:
@@ -163,8 +174,8 @@ class PictureMix:
         """Endless pictures (B, 76, 66, 3) and one-hot targets (B, classes), through `place`."""
 
         def make(step: int) -> Any:
-            rgb, gesture = _joined([s.read(s.picks(count, step)) for s, count in self.parts])
+            rgb, gesture = joined([s.read(s.picks(count, step)) for s, count in self.parts])
             pictures = augment(rgb, self.augmentation, np.random.default_rng([self.seed, step]))
-            return place((pictures, np.float32(gesture[:, None] == np.arange(self.classes))))
+            return place((pictures, (gesture[:, None] == np.arange(self.classes)).astype("f4")))
 
         return ordered_map(lambda: make, itertools.count(first_step), batch_workers())

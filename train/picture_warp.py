@@ -1,6 +1,7 @@
 """Augments colour pictures: one pass of geometry, colour, blur, noise and an erased patch."""
 
 from functools import cache
+from typing import Any
 
 import numpy as np
 
@@ -124,7 +125,7 @@ def _tone(picture: np.ndarray, gamma: float, contrast: float, out: np.ndarray) -
 
 
 @_kernel
-def _inside(place: float, last: float, reflect: bool) -> float:
+def _inside(place: Any, last: Any, reflect: bool) -> Any:
     if reflect:
         place = last - abs(last - abs(place))
     return min(max(place, np.float32(0)), last)

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from eval import seen
-from handforge.dataset import Dataset
 from handforge.errors import HandforgeError
 from handforge.joints import JOINTS
 from handforge.model_io import PIXELS_PER_UNIT, UNIT_MM
@@ -155,13 +154,12 @@ def _open_sources(
     pose: Pose, batch_size: int, files: ExitStack
 ) -> tuple[dict[str, tuple[Source, int]], list[HeldOut]]:
     live = _check_data_flags(pose)
-    real_paths, synth_paths = data_paths(pose.real, () if live and pose.real else pose.synth)
+    real_paths, synth_paths = data_paths(pose.real, () if live else pose.synth, live=live)
     real_count = pose.real_in_batch(batch_size, bool(pose.real), bool(pose.synth))
     sources: dict[str, tuple[Source, int]] = {}
     held_out: list[HeldOut] = []
     if real_count:
-        datasets = [files.enter_context(Dataset(path)) for path in real_paths]
-        real = FileSource(datasets, pose.seed, validate=True, limit=pose.real_frames)
+        real = FileSource(real_paths, files, pose.seed, validate=True, limit=pose.real_frames)
         sources["real"], held_out = (real, real_count), real.held_out()
     if real_count < batch_size:
         synth: Source
@@ -170,10 +168,9 @@ def _open_sources(
 
             synth = LiveSource(pose.profile, pose.seed, pose.reuse, pose.workers)
         else:
-            datasets = [files.enter_context(Dataset(path)) for path in synth_paths]
-            if wrong := [dataset.path for dataset in datasets if not dataset.info.synthetic]:
+            synth = FileSource(synth_paths, files, pose.seed, validate=not held_out)
+            if wrong := [file.path for file in synth.files if not file.info.synthetic]:
                 raise HandforgeError(f"{wrong[0]} holds real frames. Give it with --real.")
-            synth = FileSource(datasets, pose.seed, validate=not held_out)
         sources["synth"] = (synth, batch_size - real_count)
         held_out = held_out or synth.held_out()
     return sources, held_out

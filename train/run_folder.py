@@ -1,7 +1,7 @@
 """A run's folder: the model, its record, its curves and, until it ends, a checkpoint."""
 
 import json
-import zipfile
+import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import asdict
@@ -12,19 +12,22 @@ import numpy as np
 
 from eval import seen
 from handforge.errors import HandforgeError
-from handforge.output import whole_output
+from handforge.output import beside, check_space, locked, whole_output
+from handforge.stamps import MAX_MODEL_BYTES
+from handforge.text_files import read_json
 from train.budget import Progress
 
 MODEL, REPORT, CHECKPOINT, CURVES = "model.keras", "run.json", "checkpoint.npz", "curves.png"
+_OTHER_FILES_BYTES = 1_000_000
 
 
 def read_report(folder: Path) -> dict[str, Any]:
-    try:
-        report = json.loads((folder / REPORT).read_bytes())
-        if not isinstance(report, dict) or not {"settings", "finished"} <= report.keys():
-            raise ValueError("it is no run's record")
-    except ValueError as error:
-        raise HandforgeError(f"cannot use {folder / REPORT}: {error}. Check the path.") from error
+    report = read_json(folder / REPORT)
+    for key, kind in {"settings": dict, "finished": bool, "history": list, "preset": str}.items():
+        if not isinstance(report.get(key), kind):
+            raise HandforgeError(
+                f"{folder / REPORT} is no run's record: it lacks a sound {key!r}. Check the path."
+            )
     return report
 
 
@@ -33,31 +36,56 @@ def refuse_other_settings(
 ) -> None:
     now = json.loads(json.dumps(settings))
     if changed := [name for name in now if earlier.get(name) != now[name]]:
-        details = "; ".join(f"{n} was {earlier.get(n)}, now {now[n]}" for n in changed[:3])
+        details = "; ".join(
+            f"{n} was {earlier.get(n)!s:.200}, now {now[n]!s:.200}" for n in changed[:3]
+        )
         raise HandforgeError(
             f"{folder} was begun with other settings or data ({details}). {remedy}"
         )
 
 
 class RunFolder:
-    """The folder appears with its first checkpoint, and each file is then replaced whole."""
+    """The folder appears with its first checkpoint, and each file is then replaced whole.
+
+    A checkpoint is complete in itself, so it does no harm if it is newer than the other files.
+    """
 
     def __init__(self, path: Path, settings: dict[str, Any]) -> None:
         self.path = self._writing_to = path
-        self._first_save = ExitStack()
-        self.earlier = read_report(path) if (path / REPORT).is_file() else None
-        if self.earlier:
-            remedy = f"Choose another --out, and add --init {path} to go on from its weights."
-            refuse_other_settings(path, self.earlier["settings"], settings, remedy)
+        self._settings, self._first_save = settings, ExitStack()
 
     def __enter__(self) -> Self:
-        if not self.earlier:
-            self._writing_to = self._first_save.enter_context(whole_output(self.path))
-            self._writing_to.mkdir()
+        with ExitStack() as held:
+            held.enter_context(locked(self.path))
+            self.earlier = read_report(self.path) if (self.path / REPORT).is_file() else None
+            if self.earlier:
+                remedy = (
+                    f"Choose another --out, and add --init {self.path} to go on from its weights."
+                )
+                refuse_other_settings(self.path, self.earlier["settings"], self._settings, remedy)
+                self._tidy(self.earlier["finished"])
+            else:
+                held.enter_context(self._first_save)
+                self._writing_to = self._first_save.enter_context(whole_output(self.path))
+                self._writing_to.mkdir()
+            self._held = held.pop_all()
         return self
 
     def __exit__(self, *error: Any) -> None:
-        self._first_save.__exit__(*error)
+        self._held.__exit__(*error)
+
+    def check_space(self, parameters: int) -> None:
+        """A checkpoint holds three numbers a parameter. It and the model are replaced whole."""
+        copies = 1 if self.earlier else 2
+        check_space(self.path, copies * 4 * (3 + 1) * parameters + _OTHER_FILES_BYTES)
+
+    def _tidy(self, finished: bool) -> None:
+        """Remove what a killed command left."""
+        for path in (self.path, *(self.path / n for n in (MODEL, REPORT, CHECKPOINT, CURVES))):
+            shutil.rmtree(beside(path, "partial"), ignore_errors=True)
+            beside(path, "partial.lock").unlink(missing_ok=True)
+        if finished:
+            (self.path / CHECKPOINT).unlink(missing_ok=True)
 
     def saved_progress(self) -> Progress:
         if not self.earlier:
@@ -75,12 +103,16 @@ class RunFolder:
     @contextmanager
     def _checkpoint(self) -> Iterator[Any]:
         try:
-            with np.load(self.path / CHECKPOINT) as saved:
+            with np.lib.npyio.NpzFile(self.path / CHECKPOINT, allow_pickle=False) as saved:
+                # The weights, and the optimiser's two moments for each.
+                if sum(member.file_size for member in saved.zip.infolist()) > 3 * MAX_MODEL_BYTES:
+                    raise ValueError("it is larger than any model's")
                 yield saved
-        except (OSError, EOFError, KeyError, ValueError, zipfile.BadZipFile) as error:
+        # Zip, NumPy, JSON and Keras each have errors of their own.
+        except Exception as error:
             raise HandforgeError(
-                f"cannot resume from {self.path / CHECKPOINT} ({error}). Go on from the model "
-                f"alone with --init {self.path} and another --out."
+                f"cannot resume from {self.path / CHECKPOINT} ({str(error)[:200]}). Go on from "
+                f"the model alone with --init {self.path} and another --out."
             ) from error
 
     def save_checkpoint(self, variables: Sequence[Any], progress: Progress) -> None:

@@ -2,25 +2,29 @@
 
 import hashlib
 import itertools
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any, NamedTuple, Protocol
+from pathlib import Path
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
 from eval import seen
 from handforge.camera import Camera
-from handforge.dataset import Dataset
+from handforge.dataset import REQUIRED, Dataset
 from handforge.errors import HandforgeError
+from handforge.stamps import no_marks
+from train.shelf import SPLIT, Shelf, blocks, by_file
 
-_SPLIT = "train"
 _VALIDATION_SHARE = 0.1
 _MOST_HELD_OUT = 2000
 _MOST_VALIDATED = 512
 # With fewer frames than this, none can be spared, and a tenth of them would measure nothing.
 FEWEST_TO_VALIDATE = 100
 _FINGERPRINTED_IMAGES = 256
+_LABELS = np.dtype([("label", "f4", REQUIRED["label"]), ("center", "f8", 3), ("left", "?")])
 
 
 class Frames(NamedTuple):
@@ -39,6 +43,7 @@ class HeldOut:
     synthetic: bool
 
 
+Rows = TypeVar("Rows", bound=tuple[np.ndarray, ...])
 # Gives a step's frames when a worker thread calls it.
 Fetch = Callable[[], list[Frames]]
 
@@ -64,74 +69,109 @@ def spread(count: int, total: int) -> np.ndarray:
     return (2 * np.arange(count) + 1) * total // (2 * max(count, 1))
 
 
+def joined(parts: Sequence[Rows]) -> Rows:
+    """Named tuples of columns, as one."""
+    return type(parts[0])(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+def shuffled(count: int, *seed: int) -> np.ndarray:
+    order = np.arange(count, dtype=np.uint32)
+    np.random.default_rng(seed).shuffle(order)
+    return order
+
+
 class TrainingFile:
     """A file's training split. Nothing here can reach the test split."""
 
-    def __init__(self, dataset: Dataset) -> None:
-        self.dataset = dataset
-        self.rows = np.flatnonzero(dataset.column_or("found", _SPLIT, True))
-        self.validation_rows = self.rows[:0]
-        if not len(self.rows):
-            raise HandforgeError(
-                f"{dataset.path} has no training frames with a hand, and test frames never "
-                "train a model. Give a file with a train split."
-            )
-        self.label, self.center = (dataset.column(name, _SPLIT) for name in ("label", "center"))
-        self.left = dataset.column_or("left", _SPLIT, False).astype(bool)
-        if not np.isfinite(np.c_[self.label, self.center][self.rows]).all():
-            raise HandforgeError(f"{dataset.path} has labels that are not numbers. Remake it.")
+    def __init__(self, path: Path | str, shelf: Shelf) -> None:
+        with Dataset(path) as dataset:
+            self.path, self.info, self._total = dataset.path, dataset.info, dataset.count(SPLIT)
+            found = dataset.column_or("found", SPLIT, True).astype(bool)
+            self.rows = np.arange(self._total, dtype=np.uint32)[found]
+            self.validation_rows = self.rows[:0]
+            if not len(self.rows):
+                raise HandforgeError(
+                    f"{path} has no training frames with a hand, and test frames never "
+                    "train a model. Give a file with a train split."
+                )
+            self._digest = hashlib.sha256()
+            self.labels = shelf.rows(self._labels_in(dataset, found))
+            self._images = shelf.pictures(dataset, Dataset.images)
+
+    def _labels_in(self, dataset: Dataset, found: np.ndarray) -> Iterator[np.ndarray]:
+        left = dataset.column_or("left", SPLIT, False).astype(bool)
+        for block in blocks(self._total):
+            label, center = (dataset.column(name, SPLIT, block) for name in ("label", "center"))
+            if not np.isfinite(np.c_[label, center][found[block]]).all():
+                raise HandforgeError(f"{self.path} has labels that are not numbers. Remake it.")
+            self._digest.update(label.tobytes())
+            yield np.rec.fromarrays([label, center, left[block]], _LABELS).view(np.ndarray)
+        for block in blocks(self._total):
+            self._digest.update(dataset.column("center", SPLIT, block).tobytes())
+        self._digest.update(left.tobytes())
 
     def hold_out_end(self) -> None:
         """Keep the last moments for validation, from every camera that saw them."""
         count = min(int(len(self.rows) * _VALIDATION_SHARE), _MOST_HELD_OUT)
         if count:
-            moments = self.dataset.column_or("frame", _SPLIT, np.arange(len(self.label)))[self.rows]
-            late = moments >= np.sort(moments)[-count]
+            with Dataset(self.path) as dataset:
+                has_moments = dataset.has("frame", SPLIT)
+                moments = dataset.column("frame", SPLIT)[self.rows] if has_moments else self.rows
+            late = moments >= np.partition(moments, -count)[-count]
             if not late.all():
                 self.rows, self.validation_rows = self.rows[~late], self.rows[late]
 
     def read(self, rows: np.ndarray) -> Frames:
-        images = self.dataset.images(_SPLIT, rows)
-        return Frames(images, self.label[rows], self.center[rows], self.left[rows])
+        labels = self.labels(rows)
+        return Frames(self._images(rows), labels["label"], labels["center"], labels["left"])
 
     def marks(self) -> np.ndarray:
-        return seen.marks_of(self.dataset, _SPLIT, np.r_[self.rows, self.validation_rows])
+        if self.info.synthetic:
+            return no_marks()
+        with Dataset(self.path) as dataset:
+            return seen.marks_of(dataset, SPLIT, np.r_[self.rows, self.validation_rows])
 
     def describe(self) -> dict[str, Any]:
-        total = len(self.label)
-        sample = self.dataset.images(_SPLIT, spread(min(_FINGERPRINTED_IMAGES, total), total))
-        digest = hashlib.sha256()
-        for column in (self.label, self.center, self.left, self.rows, sample):
-            digest.update(column.tobytes())
+        digest = self._digest.copy()
+        for block in blocks(len(self.rows)):
+            digest.update(self.rows[block].astype(np.int64).tobytes())
+        sample = spread(min(_FINGERPRINTED_IMAGES, self._total), self._total)
+        digest.update(self._images(sample).data)
         return {
-            "path": str(self.dataset.path),
+            "path": str(self.path),
             "fingerprint": digest.hexdigest()[:16],
-            "synthetic": self.dataset.info.synthetic,
-            "center": self.dataset.info.center,
+            "synthetic": self.info.synthetic,
+            "center": self.info.center,
             "training_frames": len(self.rows),
             "validation_frames": len(self.validation_rows),
         }
 
 
 class FileSource:
-    """The frames of some files, shuffled anew for each epoch."""
+    """The frames of some files, shuffled anew for each epoch. It lasts as long as `files`."""
 
     def __init__(
-        self, datasets: Sequence[Dataset], seed: int, validate: bool, limit: int | None = None
+        self,
+        paths: Sequence[Path | str],
+        files: ExitStack,
+        seed: int,
+        validate: bool,
+        limit: int | None = None,
     ) -> None:
-        self.files = [TrainingFile(dataset) for dataset in datasets]
+        shelf = Shelf(files)
+        self.files = [TrainingFile(path, shelf) for path in paths]
+        self._count_rows()
         if limit is not None:
             self._keep_only(limit)
         if validate and self.epoch_frames >= FEWEST_TO_VALIDATE:
             for file in self.files:
                 file.hold_out_end()
-        self._order = lru_cache(2)(
-            lambda epoch: np.random.default_rng([seed, epoch]).permutation(self.epoch_frames)
-        )
+            self._count_rows()
+        self._order = lru_cache(1)(lambda epoch: shuffled(self.epoch_frames, seed, epoch))
 
     @property
     def epoch_frames(self) -> int:
-        return sum(len(file.rows) for file in self.files)
+        return int(self._starts[-1])
 
     def stream(self, count: int, first_step: int) -> Generator[Fetch, None, None]:
         for step in itertools.count(first_step):
@@ -141,19 +181,18 @@ class FileSource:
 
     def labels(self, count: int) -> tuple[np.ndarray, np.ndarray]:
         parts = self._locate(spread(count, self.epoch_frames))
-        return (
-            np.concatenate([file.label[rows] for file, rows in parts]),
-            np.concatenate([file.left[rows] for file, rows in parts]),
-        )
+        labels = np.concatenate([np.empty(0, _LABELS), *(f.labels(rows) for f, rows in parts)])
+        return labels["label"], labels["left"]
 
     def held_out(self) -> list[HeldOut]:
-        total = sum(len(file.validation_rows) for file in self.files)
-        every = max(-(-total // _MOST_VALIDATED), 1)
-        return [
-            HeldOut(file.read(rows), file.dataset.info.camera, file.dataset.info.synthetic)
-            for file in self.files
-            if len(rows := file.validation_rows[::every])
-        ]
+        starts = np.cumsum([0, *(len(file.validation_rows) for file in self.files)])
+        every = max(-(-starts[-1] // _MOST_VALIDATED), 1)
+        alike: dict[tuple[Camera, bool], list[Frames]] = {}
+        for index, places in by_file(np.arange(0, starts[-1], every), starts):
+            file = self.files[index]
+            frames = file.read(file.validation_rows[places])
+            alike.setdefault((file.info.camera, file.info.synthetic), []).append(frames)
+        return [HeldOut(joined(parts), *kind) for kind, parts in alike.items()]
 
     def describe(self) -> list[dict[str, Any]]:
         return [file.describe() for file in self.files]
@@ -165,16 +204,16 @@ class FileSource:
                 "frames. Ask for fewer."
             )
         # Spread out, since neighbouring frames of a video say little that is new.
-        for file, rows in self._locate(spread(limit, self.epoch_frames)):
-            file.rows = rows
+        kept = dict(self._locate(spread(limit, self.epoch_frames)))
+        for file in self.files:
+            file.rows = kept.get(file, file.rows[:0])
+        self._count_rows()
+
+    def _count_rows(self) -> None:
+        self._starts = np.cumsum([0, *(len(file.rows) for file in self.files)])
 
     def _fetch(self, picks: np.ndarray) -> Fetch:
-        return lambda: [file.read(rows) for file, rows in self._locate(picks) if len(rows)]
+        return lambda: [file.read(rows) for file, rows in self._locate(picks)]
 
     def _locate(self, picks: np.ndarray) -> list[tuple[TrainingFile, np.ndarray]]:
-        parts, first = [], 0
-        for file in self.files:
-            last = first + len(file.rows)
-            parts.append((file, file.rows[picks[(picks >= first) & (picks < last)] - first]))
-            first = last
-        return parts
+        return [(self.files[i], self.files[i].rows[at]) for i, at in by_file(picks, self._starts)]

@@ -92,6 +92,7 @@ class _Sitting:
             self.model, self.facts = Trained.find(folder.path).load(), folder.earlier
         else:
             self.model, self.facts = plan.starting_model()
+        folder.check_space(self.model.count_params())
         self.progress = folder.saved_progress()
         self._begin_stage()
         folder.restore(self.stepper.variables)
