@@ -1,17 +1,15 @@
 """Ordered parallel work in constant memory."""
 
-import multiprocessing
 import os
-import signal
 import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
-from concurrent.futures import Executor, Future, ProcessPoolExecutor, ThreadPoolExecutor
-from concurrent.futures.process import BrokenProcessPool
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, TypeVar
 
 from handforge.cluster import connected
-from handforge.errors import HandforgeError, Stopped
+from handforge.errors import HandforgeError
+from handforge.worker_process import WorkerProcess
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
@@ -50,12 +48,14 @@ def ordered_map(
             yield from Pool(make_worker, workers).run(tasks)
         return
     workers = workers or usable_cores()
-    pool: Executor
-    if processes:
-        spawn = multiprocessing.get_context("spawn")
-        pool = ProcessPoolExecutor(workers, spawn, _start_process, (make_worker,))
-    else:
-        pool = ThreadPoolExecutor(workers, initializer=_start, initargs=(make_worker,))
+    started: list[WorkerProcess] = []
+
+    def start_process() -> WorkerProcess:
+        started.append(process := WorkerProcess(make_worker))
+        return process
+
+    make_here = start_process if processes else make_worker
+    pool = ThreadPoolExecutor(workers, initializer=_start, initargs=(make_here,))
     pending: deque[Future[Result]] = deque()
     try:
         for task in tasks:
@@ -64,31 +64,15 @@ def ordered_map(
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
-    except BrokenProcessPool as error:
-        raise Stopped(
-            "a worker process died, perhaps for lack of memory. Repeat the command to go on, "
-            "with fewer --workers."
-        ) from error
     finally:
         pool.shutdown(cancel_futures=True)
+        for process in started:
+            process.close()
 
 
 def _start(make_worker: Callable[[], Any]) -> None:
     # Built on the first task, not here: a pool hides the errors of its initializer.
     _local.make_worker, _local.worker = make_worker, None
-
-
-def _start_process(make_worker: Callable[[], Any]) -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    threading.Thread(target=_exit_with_parent, daemon=True).start()
-    _start(make_worker)
-
-
-def _exit_with_parent() -> None:
-    parent = multiprocessing.parent_process()
-    assert parent is not None
-    parent.join()
-    os._exit(1)
 
 
 def _work(task: Any) -> Any:

@@ -3,12 +3,14 @@
 import errno
 import io
 import itertools
+import multiprocessing
 import os
 import shutil
 import subprocess
 import sys
 from dataclasses import replace
 from functools import partial
+from multiprocessing.connection import Connection
 
 import h5py
 import numpy as np
@@ -23,6 +25,7 @@ from handforge.errors import HandforgeError, Stopped
 from handforge.jobs import Job
 from handforge.journal import JournaledFile
 from handforge.output import locked, whole_output
+from handforge.parallel import ordered_map
 
 
 def frames(split, rows):
@@ -142,6 +145,22 @@ def test_a_dead_worker_loses_nothing_saved(out, unbroken, capsys):
         write(out, make_worker=partial(worker, 256), processes=True)
     write(out)
     assert "going on from" in capsys.readouterr().err and contents(out) == unbroken
+
+
+def die_in_mid_answer(task):
+    def half(pipe, data):
+        os.write(pipe.fileno(), data[: len(data) // 2])
+        os._exit(9)
+
+    if task == 3:
+        Connection._send = half
+    return bytes(1000)
+
+
+def test_a_worker_that_dies_in_mid_answer_is_not_waited_for():
+    with pytest.raises(Stopped, match="worker process died"):
+        list(ordered_map(partial(partial, die_in_mid_answer), range(9), 2, processes=True))
+    assert not multiprocessing.active_children()
 
 
 def test_other_settings_neither_join_nor_discard_saved_work(out, unbroken, capsys):
