@@ -9,6 +9,7 @@ import h5py
 import numpy as np
 from isal import isal_zlib
 
+from handforge import hdf5
 from handforge.dataset import REQUIRED, SPLITS, DatasetInfo
 from handforge.output import whole_output
 from handforge.pictures import PictureInfo
@@ -51,15 +52,21 @@ class DatasetWriter:
 
     def append(self, split: str, frames: Packed) -> None:
         for name, values in frames.items():
-            column = self._column(f"{name}/{split}", values)
-            start = len(column)
-            column.resize(start + values.shape[0], axis=0)
+            # Through h5py's low level: its usual calls would take a twentieth of a render's time.
+            column = self._column(f"{name}/{split}", values).id
+            (start, *entry), (count, *given) = column.shape, values.shape
+            if given != entry:
+                raise ValueError(f"a row of {name} has shape {entry}, not {given}")
+            column.set_extent((start + count, *entry))
+            origin = (0,) * len(entry)
             if isinstance(values, Deflated):
-                origin = (0,) * (len(values.shape) - 1)
-                for row, chunk in enumerate(values.chunks, start):
-                    column.id.write_direct_chunk((row, *origin), chunk)
+                with hdf5.LOCK:
+                    for row, chunk in enumerate(values.chunks, start):
+                        column.write_direct_chunk((row, *origin), chunk)
             else:
-                column[start:] = values
+                rows = column.get_space()
+                rows.select_hyperslab((start, *origin), values.shape)
+                column.write(h5py.h5s.create_simple(values.shape), rows, values)
 
     def _column(self, path: str, like: np.ndarray | Deflated) -> h5py.Dataset:
         if path not in self._columns and path in self._file:

@@ -5,6 +5,7 @@ writes to memory here, which cannot fail. `save` appends the new bytes to the di
 bytes go into the checkpoint, and reach the file only after that checkpoint is safe.
 """
 
+import io
 import os
 import struct
 from pathlib import Path
@@ -25,7 +26,7 @@ class JournaledFile:
         self._disk = path.open("w+b" if saved is None else "r+b", buffering=0)
         self._position = self._size = self._checksum = 0
         self._stored = _WITHHELD  # the disk holds the bytes before this, and `_tail` the rest
-        self._tail = bytearray()
+        self._tail = io.BytesIO()  # never shrunk, since fresh pages cost more than filling them
         # Changes to stored bytes, oldest first. The last checkpoint holds the first `_logged`.
         self._patches: list[tuple[int, bytes]] = []
         self._logged = 0
@@ -50,24 +51,24 @@ class JournaledFile:
     def write(self, data: bytes) -> int:
         start, count = self._position, len(data)
         self._position = start + count
-        if start == self._size == self._stored + len(self._tail):  # nearly always
-            self._tail += data
-            self._size += count
-            return count
-        self.truncate(self._position)
-        old = bytes(data)[: max(self._stored - start, 0)]
-        if old:
+        if start > self._size:
+            self.truncate(start)
+        if start < self._stored:
+            old, data = bytes(data[: self._stored - start]), data[self._stored - start :]
             self._checksum ^= _fold(start, self._bytes_at(start, len(old))) ^ _fold(start, old)
             self._patches.append((start, old))
-        if len(old) < count:
-            first = start + len(old) - self._stored
-            self._tail[first : first + count - len(old)] = bytes(data)[len(old) :]
+            start = self._stored
+        self._tail.seek(start - self._stored)
+        self._tail.write(data)
+        if self._position > self._size:
+            self._size = self._position
         return count
 
     def truncate(self, size: int) -> None:
         """Only ever lengthens the file. HDF5 ignores what lies past its own end."""
+        self._tail.seek(self._unsaved)
         self._size = max(self._size, size)
-        self._tail += bytes(max(self._size - self._stored - len(self._tail), 0))
+        self._tail.write(bytes(self._unsaved - self._tail.tell()))
 
     def flush(self) -> None:
         """Nothing reaches the disk before `save`."""
@@ -75,10 +76,11 @@ class JournaledFile:
     def save(self) -> bytes:
         """What a checkpoint must hold. The one before must be safely stored by now."""
         self._apply(self._logged, _WITHHELD)
-        self._store(self._stored, self._tail)
-        self._checksum ^= _fold(self._stored, self._tail)
-        self._stored += len(self._tail)
-        self._tail, self._logged = bytearray(), len(self._patches)
+        with self._tail.getbuffer()[: self._unsaved] as tail:
+            self._store(self._stored, tail)
+            self._checksum ^= _fold(self._stored, tail)
+            self._stored += len(tail)
+        self._logged = len(self._patches)
         patches = (_PAIR.pack(start, len(data)) + data for start, data in self._patches)
         return _PAIR.pack(self._stored, self._checksum) + b"".join(patches)
 
@@ -89,6 +91,10 @@ class JournaledFile:
 
     def close(self) -> None:
         self._disk.close()
+
+    @property
+    def _unsaved(self) -> int:
+        return max(self._size - self._stored, 0)
 
     def _restore(self, saved: bytes) -> None:
         self._stored, self._checksum = _PAIR.unpack_from(saved)
@@ -111,7 +117,8 @@ class JournaledFile:
         if start < self._stored:
             self._disk.seek(start)
             self._disk.readinto(memoryview(data)[: self._stored - start])
-        for origin, layer in (*self._patches, (self._stored, self._tail)):
+        tail = self._stored, self._tail.getbuffer()[: self._unsaved]
+        for origin, layer in (*self._patches, tail):
             if origin < start + count and start < origin + len(layer):
                 first, last = max(origin, start), min(origin + len(layer), start + count)
                 data[first - start : last - start] = layer[first - origin : last - origin]
@@ -123,14 +130,14 @@ class JournaledFile:
             self._store(max(start, skipping), data[max(skipping - start, 0) :])
         self._patches[:count] = [(0, signature)]
 
-    def _store(self, start: int, data: bytes | bytearray) -> None:
+    def _store(self, start: int, data: bytes | memoryview) -> None:
         self._disk.seek(start)
         done = 0
         while done < len(data):
-            done += self._disk.write(memoryview(data)[done:])
+            done += self._disk.write(data[done:])
 
 
-def _fold(start: int, data: bytes | bytearray) -> int:
+def _fold(start: int, data: bytes | bytearray | memoryview) -> int:
     """The share of these bytes in the exclusive or of all the file's 8-byte words."""
     words = np.frombuffer(data, "<u8", len(data) // 8)
     value = int(np.bitwise_xor.reduce(words)) ^ int.from_bytes(data[words.nbytes :], "little")
