@@ -33,7 +33,7 @@ FEATURES = {
     "render-pyrender": Feature(_RENDER, f"{_N} --backend pyrender", "frames", 32, 320),
     "render-blender": Feature(_RENDER, f"{_N} --backend blender", "frames", 32, 64),
     "gestures": Feature("synth.gestures:Gestures", _N, "pictures", 120, 600, leaves="pictures"),
-    "prepare-nyu": Feature(_PREPARE, "{nyu} --out {out}", "frames", 17, 200),
+    "prepare-nyu": Feature(_PREPARE, "{nyu} --split train --out {out}", "frames", 17, 200),
     "prepare-pictures": Feature(_PREPARE, "{photos} --out {out}", "pictures", 120, 600),
     "epoch": Feature(_EPOCH, "{frames}", "frames", 100, 50_000, shell=False, growth=True),
     "epoch-pictures": Feature(_EPOCH, "{pictures}", "pictures", 120, 600, shell=False),

@@ -8,6 +8,7 @@ import tyro
 
 from handforge.errors import HandforgeError
 from handforge.paths import house_matplotlib
+from handforge.startup import collect_garbage_seldom
 
 
 class Command(Protocol):
@@ -19,6 +20,7 @@ def main(command: type[Command]) -> None:
     # Unwinding on SIGTERM lets half-written output be removed.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     house_matplotlib()
+    collect_garbage_seldom()
     try:
         tyro.cli(command).run()
     except (HandforgeError, OSError) as error:

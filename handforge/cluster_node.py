@@ -16,6 +16,7 @@ from typing import Any, Literal, NamedTuple
 from handforge.cluster_files import with_origins
 from handforge.errors import HandforgeError
 from handforge.paths import ASSETS
+from handforge.startup import collect_garbage_seldom
 
 _PACKAGES = ("handforge", "synth", "eval", "train")
 _DECIDING_ASSETS = (".glb", ".toml")
@@ -49,6 +50,7 @@ class NodeWorker:
     """The first message is the driver's `make_worker`, and each later one a task or an answer."""
 
     def __init__(self) -> None:
+        collect_garbage_seldom()
         self._make_worker: Callable[[], Any] | None = None
         self._worker: Callable[[Any], Any] | None = None
         threading.Thread(target=self._serve, daemon=True).start()

@@ -77,17 +77,19 @@ def to_mm(values: np.ndarray, depth_scale: float, name: str) -> np.ndarray:
     _check_size(values.shape, name)
     with np.errstate(over="ignore"):
         depth_mm = values.astype(np.float32, order="C")
-        depth_mm *= np.float32(depth_scale)
-    missing = ~(np.isfinite(depth_mm) & (depth_mm > 0))
-    if values.dtype.kind == "u":
-        missing |= values == np.iinfo(values.dtype).max  # saturated: some drivers' "no reading"
-    depth_mm[missing] = 0
-    farthest = depth_mm.max()
+        if depth_scale != 1:
+            depth_mm *= np.float32(depth_scale)
+    # Masks take most of the time, and most frames need none.
+    if values.dtype.kind == "u" and values.max() == np.iinfo(values.dtype).max:
+        depth_mm[values == values.max()] = 0  # saturated: some drivers' "no reading"
+    if not (depth_mm.min() >= 0 and (farthest := depth_mm.max()) < np.inf):
+        depth_mm[~(np.isfinite(depth_mm) & (depth_mm > 0))] = 0
+        farthest = depth_mm.max()
     if 0 < farthest < _NEAREST_MM or (
-        farthest > _FARTHEST_MM and depth_mm[~missing].min() > _FARTHEST_MM
+        farthest > _FARTHEST_MM and depth_mm[depth_mm > 0].min() > _FARTHEST_MM
     ):
         raise HandforgeError(
-            f"{name} reads {depth_mm[~missing].min():.4g} to {farthest:.4g} mm. Give the mm in "
+            f"{name} reads {depth_mm[depth_mm > 0].min():.4g} to {farthest:.4g} mm. Give the mm in "
             "one stored unit as --depth-scale, such as 1000 for metres."
         )
     return depth_mm

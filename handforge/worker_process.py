@@ -13,6 +13,7 @@ from contextlib import suppress
 from typing import Any
 
 from handforge.errors import Stopped
+from handforge.startup import collect_garbage_seldom
 
 
 class WorkerProcess:
@@ -49,6 +50,7 @@ class WorkerProcess:
 
 def _serve(pipe: Any) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    collect_garbage_seldom()
     threading.Thread(target=_exit_with_parent, daemon=True).start()
     with suppress(EOFError, OSError):  # the pipe closes when the work is over
         make_worker, work = pipe.recv(), None

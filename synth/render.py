@@ -1,6 +1,5 @@
 """The command that renders a data set."""
 
-import gc
 import hashlib
 import sys
 from dataclasses import dataclass
@@ -164,7 +163,4 @@ def _sha256(files: list[Path]) -> str:
 
 
 if __name__ == "__main__":
-    # Numba brings very many objects. Searching them for garbage slows the start and the exit.
-    gc.set_threshold(100_000)
     main(Render)
-    gc.freeze()

@@ -68,7 +68,7 @@ def run_trial(command: Training, preset: Any, judge: Judge) -> Outcome:
         return "diverged"
     finally:
         if keras := sys.modules.get("keras"):
-            keras.backend.clear_session(free_memory=False)
+            keras.backend.clear_session()
 
 
 def _judged(trials: Iterable[Trial], to_train: int) -> Iterator[tuple[Trial, Judge]]:
