@@ -21,6 +21,8 @@ class Gesture(Training):
     """Picture sets from train.prepare, or folders of them. Their test split is never read."""
     synth: tuple[Path | str, ...] = ()
     """Picture sets from synth.gestures, or folders of them."""
+    real_share: float = 0.25
+    """With both kinds of picture, the share of each batch that is real."""
     model: str | None = None
     """A preset of docs/gesture-training.md. By default the small pretrained one."""
     epochs: int | None = None

@@ -43,21 +43,22 @@ class Augmentation:
 
 USUAL = Augmentation(
     mirror_share=0.5,
-    turn_deg=15.0,
-    zoom=0.2,
-    stretch=0.15,
-    shift=0.08,
+    turn_deg=10.0,
+    zoom=0.15,
+    stretch=0.12,
+    shift=0.05,
     reflect_share=0.5,
     brightness=0.35,
     contrast=0.4,
     gamma=0.3,
-    gain=0.12,
-    saturation=0.6,
-    grey_share=0.1,
-    blur_share=0.3,
-    coarse_share=0.2,
-    noise=6.0,
-    erase_share=0.2,
+    gain=0.08,
+    saturation=0.5,
+    grey_share=0.03,
+    blur_share=0.15,
+    blur_px=1.0,
+    coarse_share=0.05,
+    noise=5.0,
+    erase_share=0.05,
 )
 
 
@@ -89,7 +90,8 @@ def _preset(name: str, network: SmallNet | Backbone) -> Preset:
     if name in ("vgg16", "inception_resnet_v2"):
         stages = (Stage(0.5, head_only=True, steady=True), Stage(rate=0.01, steady=True))
         return Preset(network, learning_rate=1e-3, stages=stages, l2=5e-4, dropout=0.5)
-    return Preset(network, learning_rate=1e-3, epochs=10, weight_decay=0.05, label_smoothing=0.1)
+    # These ImageNet weights are large, so they need a rate that would be high for others.
+    return Preset(network, learning_rate=4e-3, epochs=3, weight_decay=0.05, label_smoothing=0.1)
 
 
 PRESETS = {name: _preset(name, network) for name, network in NETWORKS.items()}

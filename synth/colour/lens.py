@@ -67,8 +67,9 @@ def photograph(
 
 def as_video(rng: np.random.Generator, picture: np.ndarray) -> np.ndarray:
     """`picture` (H, W, 3) uint8 with a webcam's halos, deep shadows, bleeding colour and blocks."""
-    levels = picture.astype(np.float32)
-    levels += np.float32(rng.uniform(0, 1.2)) * (levels - blurred(levels, rng.uniform(0.6, 1.1)))
+    grey = (picture @ LUMA.astype(np.float32))[..., None]
+    halos = np.float32(rng.uniform(0, 1.2)) * (grey - blurred(grey, rng.uniform(0.6, 1.1)))
+    levels = grey + halos + blurred(picture - grey, rng.uniform(0.3, 1.8))
     black = np.float32(rng.uniform(0, 0.25) * levels.mean())
     levels = ((levels - black) * (255 / (255 - black))).clip(0, 255)
     stored = io.BytesIO()

@@ -5,6 +5,9 @@ from train.gesture_nets.inputs import picture_input, standardised
 from train.gesture_nets.table import SmallNet
 
 layers = keras.layers
+# The dense layer has thousands of inputs. Were they of unit size, each of Adam's steps at the
+# paper's rate would throw the logits about.
+_LAST_GAIN = 0.2
 
 
 def build_small(net: SmallNet, classes: int) -> keras.Model:
@@ -13,7 +16,8 @@ def build_small(net: SmallNet, classes: int) -> keras.Model:
     for index, conv in enumerate(zip(net.filters, net.kernels, net.strides, strict=True), 1):
         x = layers.Conv2D(*conv, "same", activation="relu", name=f"conv{index}")(x)
         if net.norm_and_pool:
-            x = layers.BatchNormalization(momentum=0.95, name=f"norm{index}")(x)
+            gain = keras.initializers.Constant(_LAST_GAIN if index == len(net.filters) else 1.0)
+            x = layers.BatchNormalization(-1, 0.95, gamma_initializer=gain, name=f"norm{index}")(x)
         if net.dropout:
             x = layers.Dropout(net.dropout, name=f"dropout{index}")(x)
         if net.norm_and_pool:

@@ -61,7 +61,7 @@ _INCEPTION_RESNET = Published(
 )
 _EFFICIENTNET = Published("efficientnet", "timm/efficientnet_b0.ra_in1k", 5_330_564)
 _MOBILENETV4 = Published("mobilenetv4", "timm/mobilenetv4_conv_small.e2400_r224_in1k", 3_799_112)
-_SMALL = SmallNet(norm_and_pool=True)
+_SMALL = SmallNet((76, 66), (32, 192), (7, 5), (3, 1), norm_and_pool=True)
 
 NETWORKS: dict[str, SmallNet | Backbone] = {
     # Table 2 of the paper, in its order. Where it has no pooling, strides keep the maps small.
@@ -74,7 +74,7 @@ NETWORKS: dict[str, SmallNet | Backbone] = {
     "conv4_dense1": SmallNet(filters=(32, 64, 64, 64), kernels=(5, 5, 3, 3), strides=(2, 2, 1, 1)),
     "small": _SMALL,
     "small_dropout": replace(_SMALL, dropout=0.25),
-    "resnet18": Backbone(_RESNET18, size=(96, 96), stages=3),
+    "resnet18": Backbone(_RESNET18, size=(112, 96), stages=3),
     "efficientnet_b0": Backbone(_EFFICIENTNET, size=(96, 96)),
     "mobilenetv4": Backbone(_MOBILENETV4, size=(128, 128), stages=5),
     "vgg16": Backbone(_VGG16, size=(64, 64), dropout=0.5),
