@@ -18,13 +18,13 @@ from handforge.text_files import read_json
 
 _PATCH, _STRIDE = 16, 5  # of the square that hides part of a picture, in pixels
 _LARGEST_KERNEL = 16
+_CURVES = ("loss", "validation_loss", "validation")
 
 
 @dataclass(frozen=True)
 class GestureModel:
     name: str
     path: Path
-    network: Network
     record: Record
 
     @property
@@ -37,7 +37,7 @@ class GestureModel:
 
     def logits(self, pictures: np.ndarray) -> np.ndarray:
         """Pictures (N, 76, 66, 3) from 0 to 255, to (N, classes)."""
-        logits = np.asarray(self.network(pictures.astype(np.float32)), np.float32)
+        logits = np.asarray(self._network(pictures.astype(np.float32)), np.float32)
         if not np.isfinite(logits).all():
             raise HandforgeError(f"{self.path} gives what is not a number. Train it again.")
         return logits.reshape(len(pictures), -1)
@@ -47,8 +47,12 @@ class GestureModel:
         stem = self.path.name.partition(".")[0]
         report = self.path.with_name("run.json" if stem == "model" else f"{stem}.run.json")
         run = read_json(report) if report.is_file() else {}
-        same = isinstance(run, dict) and run.get("preset") == self.record.preset
-        return run.get("history", []) if same else []
+        rows = run.get("history", []) if run.get("preset") == self.record.preset else []
+        try:
+            np.array([[row["steps"], *map(row.get, _CURVES)] for row in rows], float)
+        except (KeyError, TypeError, ValueError) as error:
+            raise HandforgeError(f"the history in {report} is damaged. Copy it again.") from error
+        return rows
 
     def first_filters(self) -> np.ndarray | None:
         """The weights (filters, H, W, 3) of the layer that reads RGB, each at its own scale."""
@@ -89,6 +93,16 @@ class GestureModel:
         return (np.tensordot(falls, hidden, 1) / hidden.sum(0)).clip(0)
 
     @cached_property
+    def _network(self) -> Network:
+        network, width = load_network(self.path, REQUIRED["rgb"], "model for 76x66 pictures")
+        if width != len(self.classes):
+            raise HandforgeError(
+                f"{self.path} gives {width} numbers a picture, but names {len(self.classes)} "
+                "classes. Train or export it again."
+            )
+        return network
+
+    @cached_property
     def _keras(self) -> Any:
         return load_keras(self.path)
 
@@ -112,14 +126,7 @@ class GestureModel:
 def load_gesture_model(name: str | Path) -> GestureModel:
     """A run folder, a .keras, .tflite or .onnx file, or the word `pretrained`."""
     path = model_file(PRETRAINED_GESTURE if name == "pretrained" else Path(name))
-    record = gesture_record(path)
-    network, width = load_network(path, REQUIRED["rgb"], "gesture model for 76x66 pictures")
-    if width != len(record.classes):
-        raise HandforgeError(
-            f"{path} gives {width} numbers a picture, but names {len(record.classes)} classes. "
-            "Train or export it again."
-        )
-    return GestureModel(str(name), path, network, record)
+    return GestureModel(str(name), path, gesture_record(path))
 
 
 def _constant(interpreter: Any, index: int) -> np.ndarray:

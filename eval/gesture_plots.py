@@ -27,7 +27,7 @@ def plot_confusion(score: GestureScore, path: Path) -> None:
     side = min(2.2 + 0.42 * len(classes), 10)
     figure = Figure((side + 0.9, side), dpi=110, layout="constrained")
     axes = figure.subplots()
-    image = axes.imshow(100 * shares, "Blues", vmin=0, vmax=100)
+    image = axes.imshow(100 * shares, "Blues", aspect="auto", vmin=0, vmax=100)
     figure.colorbar(image, label="% of the true gesture's pictures", shrink=0.8)
     axes.set(xlabel="Answer", ylabel="True gesture")
     if len(classes) <= _MAX_LABELLED_CLASSES:
@@ -64,14 +64,16 @@ def plot_history(history: Sequence[dict[str, Any]], path: Path) -> None:
     figure.savefig(path)
 
 
-def worst_mistakes(score: GestureScore) -> np.ndarray:
-    """The rows that are wrong, the most confident first, up to `MAX_MISTAKES`."""
+def worst_mistakes(score: GestureScore, groups: np.ndarray) -> np.ndarray:
+    """Up to `MAX_MISTAKES` wrong rows: the most confident first, and their near-duplicates last."""
     wrong = np.flatnonzero(~score.right)
-    return wrong[np.argsort(-score.probabilities[wrong].max(1), kind="stable")][:MAX_MISTAKES]
+    wrong = wrong[np.argsort(-score.probabilities[wrong].max(1), kind="stable")]
+    repeats = np.ones(len(wrong), bool)
+    repeats[np.unique(groups[wrong], return_index=True)[1]] = False
+    return np.r_[wrong[~repeats], wrong[repeats]][:MAX_MISTAKES]
 
 
-def draw_mistakes(score: GestureScore, pictures: PictureSet) -> Image.Image:
-    rows = worst_mistakes(score)
+def draw_answers(score: GestureScore, pictures: PictureSet, rows: np.ndarray) -> Image.Image:
     cells = [_enlarged(picture) for picture in pictures.pictures(SPLIT, rows)]
     return drawing.contact_sheet(cells, [_caption(score, row) for row in rows], _COLUMNS)
 

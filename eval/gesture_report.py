@@ -8,7 +8,6 @@ from eval import gesture_plots as plots
 from eval.gesture_scores import SPLIT, GestureResults, GestureScore
 from eval.page import picture, tag, write_page
 from eval.tables import Table
-from handforge.pictures import PictureSet
 
 
 def write_report(results: GestureResults, folder: Path) -> None:
@@ -23,8 +22,9 @@ def _sections(results: GestureResults, folder: Path) -> Iterator[str]:
     yield results.overview().as_html()
     yield tag(
         "p",
-        "Intervals are Wilson's, and take the pictures as independent. They cover the choice of "
-        "pictures, not the luck of a training run.",
+        "Intervals are Wilson's. They cover the choice of pictures, not the luck of a training "
+        "run, and take the pictures as independent; counting alike ones once, there are "
+        f"{results.summary['groups']:,}.",
     )
     if len(results.scores) > 1:
         yield tag(
@@ -36,13 +36,13 @@ def _sections(results: GestureResults, folder: Path) -> Iterator[str]:
     yield results.by_class().as_html()
     for number, score in enumerate(results.scores, 1):
         yield tag("h2", score.model.name)
-        yield from _model_sections(score, results.pictures, folder, number)
+        yield from _model_sections(score, results, folder, number)
 
 
 def _model_sections(
-    score: GestureScore, pictures: PictureSet, folder: Path, number: int
+    score: GestureScore, results: GestureResults, folder: Path, number: int
 ) -> Iterator[str]:
-    model = score.model
+    model, pictures = score.model, results.pictures
 
     def path(name: str) -> Path:
         return folder / f"{name}-{number}.png"
@@ -53,16 +53,16 @@ def _model_sections(
 
     yield tag("h3", "Mistakes")
     if wrong := int((~score.right).sum()):
-        shown = min(wrong, plots.MAX_MISTAKES)
+        rows = plots.worst_mistakes(score, results.groups)
         yield tag(
             "p",
-            f"{shown} of {wrong:,}, the most confident first: the true gesture, the answer and its "
-            "probability.",
+            f"{len(rows)} of {wrong:,}, the most confident first and their near-duplicates last: "
+            "the true gesture, the answer and its probability.",
         )
-        plots.draw_mistakes(score, pictures).save(path("mistakes"))
+        plots.draw_answers(score, pictures, rows).save(path("mistakes"))
         yield picture(path("mistakes"), f"Mistakes of {model.name}")
         names = pictures.names(SPLIT)
-        files = "".join(tag("li", names[row]) for row in plots.worst_mistakes(score))
+        files = "".join(tag("li", names[row]) for row in rows)
         yield f"<details>{tag('summary', 'Their files')}<ol>{files}</ol></details>"
     else:
         yield tag("p", "None.")

@@ -70,9 +70,15 @@ class GestureResults:
         return self._rows_by("subset", self.pictures.info.subsets)
 
     @cached_property
+    def groups(self) -> np.ndarray:
+        """A number (N,) that near-duplicates share."""
+        return self.pictures.column_or("group", SPLIT, np.arange(self.pictures.count(SPLIT)))
+
+    @cached_property
     def summary(self) -> dict[str, Any]:
         """As JSON values: the first model's keys, and every model under `scores`."""
-        classes, scores = self._rows_by("gesture", self.pictures.info.classes), []
+        classes = self._rows_by("gesture", self.pictures.info.classes)
+        scores: list[dict[str, Any]] = []
         for score in self.scores:
             by_subset = {name: score.part(rows) for name, rows in self.subsets.items()}
             summary = {"name": score.model.name, **score.part()} | {
@@ -85,7 +91,8 @@ class GestureResults:
             if scores:
                 summary["against_first"] = _compare(score.right, self.scores[0].right)
             scores.append(summary)
-        return {"data": str(self.pictures.path), "split": SPLIT} | scores[0] | {"scores": scores}
+        about = {"data": str(self.pictures.path), "split": SPLIT, "groups": len(set(self.groups))}
+        return about | scores[0] | {"scores": scores}
 
     def describe(self) -> str:
         counts = ", ".join(f"{rows.sum():,} {name}" for name, rows in self.subsets.items())
@@ -151,7 +158,8 @@ def score_pictures(pictures: PictureSet, models: Sequence[str | Path]) -> Gestur
             f"{pictures.path} has no test pictures. Prepare a source that has a test folder, or "
             "prepare pictures that no model has seen with --split test."
         )
-    marks, scores = seen.marks_of(pictures, SPLIT), []
+    # Every model is checked before any is run.
+    marks, checked, scores = seen.marks_of(pictures, SPLIT), [], []
     for model in map(load_gesture_model, models):
         if (known := seen.among(marks, model.record.marks)).any():
             raise HandforgeError(
@@ -159,8 +167,9 @@ def score_pictures(pictures: PictureSet, models: Sequence[str | Path]) -> Gestur
                 f"{pictures.names(SPLIT)[known.argmax()]}, trained or validated {model.name}. "
                 "Score it on pictures that it has not seen."
             )
-        truth = pictures.gestures(SPLIT, model.classes, model.name)
-        batches = [range(count)[start : start + _BATCH] for start in range(0, count, _BATCH)]
+        checked.append((model, pictures.gestures(SPLIT, model.classes, model.name)))
+    batches = [range(count)[start : start + _BATCH] for start in range(0, count, _BATCH)]
+    for model, truth in checked:
         progress = tqdm(batches, desc=model.name, unit=" batches", delay=1)
         logits = np.concatenate([model.logits(pictures.pictures(SPLIT, rows)) for rows in progress])
         scores.append(GestureScore(model, truth, softmax(logits)))

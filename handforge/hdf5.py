@@ -1,6 +1,8 @@
 """Opens an HDF5 file that holds all its own data: data sets, Keras weights and MAT 7.3 files."""
 
+import io
 import math
+import struct
 from pathlib import Path
 from typing import IO, Any
 
@@ -13,6 +15,9 @@ MAX_CHUNK_BYTES = 2**28
 MAX_ENTRIES = 100_000
 # Gzip's best is 1,032 to 1, so a file that declares more does not hold it.
 _MOST_EXPANSION, _ALWAYS_ALLOWED_BYTES = 1100, 2**26
+# h5py holds this around its calls, except those for raw chunks. Without it, one thread can enter
+# HDF5 while another waits inside, for the disk or for a file object.
+LOCK = h5py._objects.phil
 
 
 def open_hdf5(source: Path | IO[bytes]) -> h5py.File:
@@ -41,7 +46,7 @@ def check_written(array: h5py.Dataset) -> None:
         raise ValueError(f"part of {array.name.lstrip('/')} was never written")
 
 
-def attributes(file: h5py.File) -> dict[str, Any]:
+def attributes(path: Path) -> dict[str, Any]:
     """As plain values, with text as str even where a tool has stored it as bytes."""
 
     def plain(value: Any) -> Any:
@@ -49,7 +54,26 @@ def attributes(file: h5py.File) -> dict[str, Any]:
             return [plain(item) for item in value]
         return value.decode() if isinstance(value, bytes) else value
 
-    return {name: plain(np.asarray(value).tolist()) for name, value in file.attrs.items()}
+    with _HeapWatcher(path) as source, h5py.File(source, "r") as file:
+        return {name: plain(np.asarray(value).tolist()) for name, value in file.attrs.items()}
+
+
+class _HeapWatcher(io.FileIO):
+    """HDF5 keeps text in heaps, and loops for ever, deaf to Ctrl-C, on one with a wrong length."""
+
+    def readinto(self, buffer: Any) -> int:
+        start = self.tell()
+        if self.read(5) == b"GCOL\1":
+            at, end = start + 16, start + int.from_bytes(self.read(11)[3:], "little")
+            while at + 16 <= end:
+                self.seek(at)
+                used, length = struct.unpack("<H6xQ", self.read(16).ljust(16, b"\0"))
+                step = 16 + length + -length % 8 if used else length
+                if not 0 < step <= end - at:
+                    raise ValueError("the text of its attributes is garbled")
+                at += step
+        self.seek(start)
+        return super().readinto(buffer) or 0
 
 
 def _names(file: h5py.File) -> list[str]:

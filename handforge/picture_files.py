@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path, PurePath
 
 import numpy as np
-from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
 from handforge.depth_files import check_png
 from handforge.errors import HandforgeError
@@ -24,7 +24,7 @@ MAX_FILE_BYTES = 2**28
 _UNREADABLE = (".heic", ".heif")
 # Pillow's other formats include some that it opens by running another program.
 _FORMATS = ("PPM", "JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "JPEG2000", "AVIF", "TGA")
-_BEHIND_ALPHA = (128, 128, 128, 255)
+_BEHIND_ALPHA = (128, 128, 128)
 _WHITE_LEVELS = (1, 2**8 - 1, 2**12 - 1, 2**16 - 1)
 _DRAFT_PX = 4 * HEIGHT
 
@@ -70,15 +70,18 @@ def upright_rgb(picture: Image.Image) -> Image.Image:
     """Turned as its EXIF says, in 8-bit RGB, with grey behind whatever is transparent."""
     if picture.width * picture.height > MAX_PIXELS:
         raise ValueError(f"{picture.width}x{picture.height} is over {MAX_PIXELS:,} pixels")
-    picture = ImageOps.exif_transpose(picture)
+    picture.load()
+    if picture.getexif().get(ExifTags.Base.Orientation, 1) != 1:  # else it would only copy
+        picture = ImageOps.exif_transpose(picture)
     if picture.mode.startswith(("I", "F")):  # Pillow would clip deep greys, not scale them
         levels = np.nan_to_num(np.array(picture, np.float32), copy=False, posinf=0).clip(0)
         brightest = levels.max()
         levels *= 255 / next((white for white in _WHITE_LEVELS if white >= brightest), brightest)
         picture = Image.fromarray(np.rint(levels, out=levels).astype(np.uint8))
     if picture.has_transparency_data:
-        ground = Image.new("RGBA", picture.size, _BEHIND_ALPHA)
-        picture = Image.alpha_composite(ground, picture.convert("RGBA"))
+        front = picture if picture.mode == "RGBA" else picture.convert("RGBA")
+        picture = Image.new("RGB", front.size, _BEHIND_ALPHA)
+        picture.paste(front, mask=front)
     return picture if picture.mode == "RGB" else picture.convert("RGB")
 
 
@@ -86,11 +89,11 @@ def upright_rgb(picture: Image.Image) -> Image.Image:
 def opened(source: Path | str | bytes, name: str | None = None) -> Iterator[Image.Image]:
     """The picture, not yet decoded. Whatever goes wrong in the block is an error that names it."""
     name = name or ("the picture" if isinstance(source, bytes) else str(source))
-    formats = [known for known in _FORMATS if known in _installed_formats()]
+    Image.init()
+    formats = [known for known in _FORMATS if known in Image.ID]
     try:
-        if (
-            len(source) if isinstance(source, bytes) else Path(source).stat().st_size
-        ) > MAX_FILE_BYTES:
+        size = len(source) if isinstance(source, bytes) else Path(source).stat().st_size
+        if size > MAX_FILE_BYTES:
             raise ValueError(f"it is larger than {MAX_FILE_BYTES >> 20} MiB")
         file = io.BytesIO(source) if isinstance(source, bytes) else source
         with Image.open(file, formats=formats) as picture:
@@ -104,8 +107,3 @@ def opened(source: Path | str | bytes, name: str | None = None) -> Iterator[Imag
     except Exception as error:
         cause = getattr(error, "strerror", None) or error
         raise HandforgeError(f"cannot read {name} ({cause}). Replace or remove it.") from error
-
-
-def _installed_formats() -> list[str]:
-    Image.init()
-    return Image.ID

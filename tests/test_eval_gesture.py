@@ -133,7 +133,7 @@ def test_only_new_real_test_pictures_are_scored(root, tmp_path):
         "no test pictures": (model, tmp_path / "train.h5"),
         "2 of the 2 test pictures .* trained": (model, tmp_path / "seen.h5"),
         "knows only a, b, c": (stamped(root, tmp_path / "a.tflite", ("a", "b", "c")), real),
-        "names 2 classes": (stamped(root, tmp_path / "b.tflite", ("a", "b")), real),
+        "names 4 classes": (stamped(root, tmp_path / "b.tflite", (*CLASSES, "d")), real),
         "names no classes": (str(root / "bare.tflite"), real),
         "is a pose model": (str(PRETRAINED_POSE), real),
     }

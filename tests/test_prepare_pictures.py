@@ -2,13 +2,17 @@ import io
 import json
 import shutil
 import tarfile
+import time
 import zipfile
+from concurrent.futures import ThreadPoolExecutor
 
+import h5py
 import numpy as np
 import pytest
 from PIL import Image
 
 from handforge.dataset import Dataset
+from handforge.dataset_writer import DatasetWriter, pack
 from handforge.errors import HandforgeError
 from handforge.picture_files import read_picture
 from handforge.pictures import SPLITS, PictureSet
@@ -120,6 +124,8 @@ BOTH = {"uniform": 4, "complex": 4}
             {"train": 4, "validation": 2, "test": 2},
             {},
         ),
+        (["data/A", "data/B", "test/A"], {"train": 4, "test": 2}, {}),
+        (["test/A", "test/B", "extra", "more"], {"test": 4}, {}),
         (["train/A", "train/B", "test"], {"train": 4}, {}),
         ([*MARCEL_TEST, "Marcel-Test/MiniTrieschGallery"], {"test": 8}, BOTH),
         ([*MARCEL_TEST, "Marcel-Train/A", "Marcel-Train/B"], {"train": 4, "test": 8}, BOTH),
@@ -281,6 +287,30 @@ def test_poses_and_pictures_are_not_taken_for_each_other(synthetic_file, tmp_pat
         Dataset(tmp_path / "out.h5")
     with pytest.raises(HandforgeError, match="holds depth crops"):
         PictureSet(synthetic_file)
+
+
+def test_one_thread_reads_pictures_while_another_writes_them(tmp_path):
+    class SlowFile(io.BytesIO):
+        def write(self, data):
+            time.sleep(1e-4)  # which lets the other thread run, as a disk would
+            return super().write(data)
+
+    prepare(fill(tmp_path / "in", "AB"), tmp_path)
+    rows = [0, 1, 2, 3] * 16
+    with PictureSet(tmp_path / "out.h5") as pictures, h5py.File(SlowFile(), "w") as file:
+        writer, expected = DatasetWriter(file), pictures.pictures("train", rows)
+
+        def write():
+            for _ in range(20):
+                writer.append("train", pack({"rgb": expected}))
+                file.flush()
+
+        with ThreadPoolExecutor(1) as pool:
+            writing = pool.submit(write)
+            while not writing.done():
+                assert (pictures.pictures("train", rows) == expected).all()
+            writing.result()
+        assert (file["rgb/train"][-64:] == expected).all()
 
 
 def test_the_command_and_its_preview(command, tmp_path):

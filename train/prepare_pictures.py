@@ -119,7 +119,7 @@ def _arrange(decoded: PictureSet, placed: list[Placed]) -> dict[str, dict[str, n
     vectors, prints = _summarise(decoded, thumbnails, fingerprints)
     names = np.array([str(place.file.inside).encode(errors="replace") for place in placed])
     # An order that does not depend on how the pictures were packed, so that nor does the split.
-    rows = np.lexsort((prints, [place.file.inside.name for place in placed], gestures))
+    rows = np.lexsort((prints, np.array([place.file.inside.name for place in placed]), gestures))
     splits = np.array([place.split for place in placed], "U10")[rows]
     copies = (splits != "test") & np.isin(prints[rows], prints[rows][splits == "test"])
     if copies.any():

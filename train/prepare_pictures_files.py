@@ -4,7 +4,7 @@ import tarfile
 import threading
 import zipfile
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from itertools import islice
 from pathlib import Path, PurePosixPath
@@ -13,12 +13,13 @@ from typing import NamedTuple
 from handforge.errors import HandforgeError
 from handforge.picture_files import MAX_FILE_BYTES, files_in, is_junk
 
-MAX_FILES = 1_000_000
+MAX_FILES, MAX_FOLDERS = 1_000_000, 100_000
 MAX_EXPANSION = 200
 """An archive may unpack to this many times its size, or to `_ALWAYS_ALLOWED` bytes."""
 _ALWAYS_ALLOWED = 2**30
 _ARCHIVES = (".zip", ".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz")
-_TAR_PADDING = 2**24
+_TAR_PADDING = _MAX_HEADER_BYTES = 2**24
+_EXTENSIONS = b"LKxXg"  # the types of header that hold a name, or keys and values
 
 
 class File(NamedTuple):
@@ -39,6 +40,18 @@ class File(NamedTuple):
             )
         with _reading(self):
             return self.load()
+
+
+class _Header(tarfile.TarInfo):
+    def _proc_member(self, archive: tarfile.TarFile) -> tarfile.TarInfo:
+        # tarfile reads a long name or an extended header whole, whatever size it claims.
+        if self.type in _EXTENSIONS and self.size > _MAX_HEADER_BYTES:
+            raise ValueError(f"a header claims {self.size:,} bytes")
+        return super()._proc_member(archive)  # type: ignore[misc]
+
+
+class _Tar(tarfile.TarFile):
+    tarinfo = _Header
 
 
 def is_archive(name: str) -> bool:
@@ -66,7 +79,7 @@ def _in_folder(source: Path) -> Iterator[File]:
 
 
 def _in_archive(source: Path, stack: ExitStack) -> Iterator[File]:
-    if tarfile.is_tarfile(source):
+    if _is_tar(source):
         files = _in_tar(source, stack)
     elif zipfile.is_zipfile(source):
         files = _in_zip(source, stack)
@@ -83,6 +96,12 @@ def _in_archive(source: Path, stack: ExitStack) -> Iterator[File]:
                 "If you trust it, unpack it and give the folder."
             )
         yield file
+
+
+def _is_tar(source: Path) -> bool:
+    with suppress(tarfile.TarError), _Tar.open(source):
+        return True
+    return False
 
 
 def _in_zip(source: Path, stack: ExitStack) -> Iterator[File]:
@@ -107,16 +126,19 @@ def _in_tar(source: Path, stack: ExitStack) -> Iterator[File]:
                 f"{source / _inside(member.name)} is a link. Pack the pictures themselves: tar -h."
             )
         if not hasattr(own, "archive"):
-            own.archive = stack.enter_context(tarfile.TarFile.open(source))
+            own.archive = stack.enter_context(_Tar.open(source))
         return own.archive.extractfile(member).read()
 
-    with tarfile.open(source) as archive:
+    with _Tar.open(source) as archive:
         earlier: dict[str, tarfile.TarInfo] = {}
+        folders = 0
         for member in archive:
             held = earlier.get(member.linkname, member) if member.islnk() else member
             earlier[member.name] = held
             if not member.isdir():
                 yield File(source, _inside(member.name), held.size, partial(load, held))
+            elif (folders := folders + 1) > MAX_FOLDERS:
+                raise HandforgeError(f"{source} holds over {MAX_FOLDERS:,} folders. Split it.")
         # tarfile takes a broken header for the end, and stops short of the gzip checksum.
         assert archive.fileobj
         rest = archive.fileobj.read(_TAR_PADDING)

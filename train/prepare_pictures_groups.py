@@ -14,6 +14,7 @@ VALIDATION_SHARE = 0.12
 # small enough to be held out.
 LIKENESS = np.array([0.97, 0.96, 0.95, 0.94, 0.93], np.float32)
 _WIDE_SHARE = VALIDATION_SHARE / 2
+_SMALL_SHARE = 0.2  # of a class's validation pictures
 _MOST_HELD_OUT = 0.3
 _CELLS = 9, 8
 _TILE = 1024
@@ -58,9 +59,10 @@ def choose_validation(groups: np.ndarray, gestures: np.ndarray) -> np.ndarray:
     members = np.split(order, np.flatnonzero(np.diff(groups[order])) + 1)
     chosen = np.zeros(len(groups), bool)
     shuffled = [members[index] for index in np.random.default_rng(0).permutation(len(members))]
-    # The second round is for classes whose groups are all too large to bring them nearer.
-    for last_resort in (False, True):
-        for rows in sorted(shuffled, key=len) if last_resort else shuffled:
+    # Small groups first: a few long takes would fill the share with hardly any variety.
+    small = [rows for rows in shuffled if len(rows) <= wanted[gestures[rows[0]]] * _SMALL_SHARE]
+    for last_resort, candidates in ((False, small), (False, shuffled), (True, shuffled)):
+        for rows in sorted(candidates, key=len) if last_resort else candidates:
             then = held + np.bincount(gestures[rows], minlength=len(sizes))
             nearer = abs(then - wanted).sum() < abs(held - wanted).sum()
             first = last_resort and not held[gestures[rows]].all()

@@ -51,8 +51,8 @@ def find_pictures(sources: Sequence[Path], stack: ExitStack) -> tuple[list[Place
     return placed, passed
 
 
-def _place(files: list[File]) -> Iterator[Placed]:
-    """Within each source, pictures that lie beside the split folders belong to no class."""
+def _place(files: list[File]) -> list[Placed]:
+    """Each picture that belongs to a class."""
     trees: dict[tuple[Path, Folders], list[tuple[File, Folders]]] = defaultdict(list)
     own_names = {source: _own_name(source) for source in {file.source for file in files}}
     for file in files:
@@ -61,9 +61,19 @@ def _place(files: list[File]) -> Iterator[Placed]:
             above = [level for level, name in enumerate(folders[:-1], 1) if split_of(name)]
             level = max(above, default=0)
             trees[file.source, folders[:level]].append((file, folders[level:]))
+    placed: list[Placed] = []
+    beside_splits: list[Placed] = []
     for (source, root), tree in trees.items():
-        if not any(s == source and r[: len(root)] == root and r != root for s, r in trees):
-            yield from _classes(tree, split_of(root[-1]) if root else None)
+        outer = any(s == source and r[: len(root)] == root and r != root for s, r in trees)
+        split = split_of(root[-1]) if root else None
+        (beside_splits if outer else placed).extend(_classes(tree, split))
+    # What lies beside a test folder trains, if nothing else does and it has the same classes.
+    known = {place.gesture.casefold() for place in placed}
+    if all(place.split != "train" for place in placed) and any(
+        place.gesture.casefold() in known for place in beside_splits
+    ):
+        placed += beside_splits
+    return placed
 
 
 def _classes(tree: list[tuple[File, Folders]], split: str | None) -> Iterator[Placed]:
