@@ -23,7 +23,7 @@ def decode(
     try:
         # One byte more than is due, so that the stream's checksum is reached.
         rows = isal_zlib.decompressobj().decompress(pixels, size + 1)
-    except isal_zlib.error:
+    except isal_zlib.error:  # type: ignore[misc]
         return None
     if len(rows) != size:
         return None
@@ -43,7 +43,7 @@ def _unfilter(filtered: np.ndarray, no_reading: int, depth_mm: np.ndarray) -> bo
                 green[at] += line[3 * at + 1]
                 blue[at] += line[3 * at + 2]
         elif kind <= _PAETH:
-            left_g = left_b = corner_g = corner_b = 0
+            left_g = left_b = corner_g = corner_b = np.int64(0)
             for at in range(width):
                 up_g, up_b = np.int64(green[at]), np.int64(blue[at])
                 left_g = (line[3 * at + 1] + _predict(kind, left_g, up_g, corner_g)) & 255
