@@ -16,6 +16,7 @@ from handforge.keras_files import load_keras, model_errors
 from handforge.model_io import output_to_label
 from handforge.parallel import usable_cores
 from handforge.runtime import PRETRAINED_POSE, LiteModel
+from handforge.stamps import check_seal
 
 Network = Callable[[np.ndarray], np.ndarray]
 Shape = tuple[int, ...]
@@ -91,6 +92,7 @@ def _load_lite(path: Path, _: Shape) -> Network:
 
 def _load_onnx(path: Path, _: Shape) -> Network:
     onnx, runtime = require("onnx", "onnx"), require("onnxruntime", "onnx")
+    check_seal(path)
     for part in _parts(onnx.load(path, "protobuf", load_external_data=False)):
         for entry in part.external_data if isinstance(part, onnx.TensorProto) else ():
             if entry.key == "location":

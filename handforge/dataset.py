@@ -136,6 +136,10 @@ class DataFile:
             return self.column(name, split)
         return np.broadcast_to(default, self.count(split)).copy()
 
+    @staticmethod
+    def are_sound(pictures: np.ndarray) -> bool:
+        return True
+
     def has_chunk_places(self, split: str) -> bool:
         return self._deflated[split] and not self._file.userblock_size
 
@@ -217,10 +221,14 @@ class Dataset(DataFile):
         with self._reading():
             self.info = DatasetInfo.from_attributes(self._attributes)
 
+    @staticmethod
+    def are_sound(pictures: np.ndarray) -> bool:
+        return pictures.max(initial=0) < _FURTHEST_PIXEL  # false of NaN too
+
     def images(self, split: str, rows: Sequence[int] | np.ndarray) -> np.ndarray:
         """Crops (len(rows), 128, 128, 1) float32, in any order. Safe to call from threads."""
         images = self._pictures(split, rows)
-        if not images.max(initial=0) < _FURTHEST_PIXEL:  # true of NaN too
+        if not self.are_sound(images):
             with self._reading():
                 row = rows[int((images < _FURTHEST_PIXEL).all((1, 2, 3)).argmin())]
                 raise ValueError(f"row {row} of image/{split} is not numbers from -1 to 1")

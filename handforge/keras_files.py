@@ -16,8 +16,9 @@ import numpy as np
 
 from handforge.errors import HandforgeError, require
 from handforge.hdf5 import open_hdf5
+from handforge.output import disk_errors
+from handforge.stamps import MAX_MODEL_BYTES
 
-MAX_MODEL_BYTES = 2**31
 _MAX_CONFIG_BYTES = 2**24
 _CONFIG, _WEIGHTS = "config.json", "model.weights.h5"
 _VALUES = ("__keras_tensor__", "__tensor__", "__numpy__", "__tuple__", "__slice__", "__ellipsis__")
@@ -44,7 +45,11 @@ def load_keras(path: Path) -> Any:
 
     Keras is given a checked copy of the settings and the weights, and no other member of the file.
     """
-    with model_errors(path), tempfile.TemporaryDirectory(prefix="handforge-model-") as folder:
+    with (
+        model_errors(path),
+        disk_errors(Path(tempfile.gettempdir())),
+        tempfile.TemporaryDirectory(prefix="handforge-model-") as folder,
+    ):
         with zipfile.ZipFile(path) as archive:
             config = _member(archive, _CONFIG, _MAX_CONFIG_BYTES)
             weights = _member(archive, _WEIGHTS, MAX_MODEL_BYTES)

@@ -2,9 +2,6 @@
 
 import csv
 import json
-import os
-import posixpath
-import threading
 import zipfile
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -15,15 +12,14 @@ from typing import IO, Any
 import numpy as np
 
 from handforge.camera import NYU, Camera
-from handforge.confined import stays_inside
 from handforge.dataset import SPLITS
 from handforge.depth_files import MAX_FILE_BYTES, read_depth
 from handforge.errors import HandforgeError
 from handforge.joints import MARKER_NAMES
 from handforge.mat_files import read_mat
+from handforge.nyu_stores import DEEPEST_LEVEL, LABEL_FILE, Folder, Zip, open_zip
 from handforge.text_files import MAX_SETTINGS_BYTES, decode
 
-LABEL_FILE = "joint_data.mat"
 # Beside the labels, it marks a split as rendered: {"camera": ..., "settings": ..., "left": [...]}.
 SYNTHETIC_FILE = "synthetic.json"
 # Beside the test folder of an excerpt, its column nyu_test_index places each frame in the full set.
@@ -31,8 +27,7 @@ EXCERPT_FILE = "frames.tsv"
 TRAIN_FRAMES, TEST_FRAMES = 72_757, 8_252
 SECOND_SUBJECT_FROM = 2_440
 _CAMERAS = 3
-_DEEPEST_LEVEL = 3
-_READABLE_PACKING = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED, zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA)
+_LARGEST_LABEL = 1e5  # pixels or mm
 
 
 def depth_name(view: int, index: int) -> str:
@@ -45,66 +40,10 @@ def subjects(test_index: np.ndarray) -> np.ndarray:
     return np.where(test_index < SECOND_SUBJECT_FROM, 1, 2)
 
 
-class _Folder:
-    def __init__(self, path: Path) -> None:
-        self.path = path
-
-    def label_folders(self) -> list[PurePosixPath]:
-        for level in range(_DEEPEST_LEVEL + 1):
-            if found := sorted(self.path.glob("*/" * level + LABEL_FILE)):
-                return [PurePosixPath(file.parent.relative_to(self.path)) for file in found]
-        return []
-
-    def names(self, folder: PurePosixPath) -> Iterator[str]:
-        with os.scandir(self.path / folder) as entries:
-            yield from (entry.name for entry in entries)
-
-    def size(self, member: PurePosixPath) -> int | None:
-        file = self.path / member
-        return file.stat().st_size if file.is_file() else None
-
-    def open(self, member: PurePosixPath) -> IO[bytes]:
-        return (self.path / member).open("rb")
-
-
-class _Zip:
-    def __init__(self, path: Path, archive: zipfile.ZipFile) -> None:
-        self.path, self._archive, self._lock = path, archive, threading.Lock()
-        # Windows PowerShell writes backslashes, and some tools begin each name with "./".
-        self._members = {
-            member.filename.replace("\\", "/").removeprefix("./"): member
-            for member in archive.infolist()
-        }
-
-    def label_folders(self) -> list[PurePosixPath]:
-        labels = (name for name in self._members if name.rpartition("/")[2] == LABEL_FILE)
-        return [PurePosixPath(name).parent for name in labels if stays_inside(name)]
-
-    def names(self, folder: PurePosixPath) -> Iterator[str]:
-        wanted = str(folder) if folder.parts else ""
-        parts = (name.rpartition("/") for name in self._members)
-        return (name for parent, _, name in parts if parent == wanted)
-
-    def size(self, member: PurePosixPath) -> int | None:
-        found = self._members.get(posixpath.normpath(member))
-        return found and found.file_size
-
-    @contextmanager
-    def open(self, member: PurePosixPath) -> Iterator[IO[bytes]]:
-        found = self._members[posixpath.normpath(member)]
-        if found.flag_bits & 1 or found.compress_type not in _READABLE_PACKING:
-            raise HandforgeError(
-                f"{self.path} has a password, or is packed in a way that cannot be read here, "
-                "such as Windows' Deflate64. Unpack it, and give the folder."
-            )
-        with self._lock, self._archive.open(found) as file:
-            yield file
-
-
 class NyuSplit:
     """One folder of frames and their labels. `depth` is safe to call from threads."""
 
-    def __init__(self, store: _Folder | _Zip, folder: PurePosixPath) -> None:
+    def __init__(self, store: Folder | Zip, folder: PurePosixPath) -> None:
         self._store, self._folder = store, folder
         self.path = store.path / folder
         self.synthetic = SYNTHETIC_FILE in store.names(folder)
@@ -112,7 +51,7 @@ class NyuSplit:
         self.settings: dict[str, Any] = {}
         self.left: list[int] = []
         if self.synthetic:
-            with self._reading(SYNTHETIC_FILE, 2 * MAX_SETTINGS_BYTES) as file:
+            with self._reading(SYNTHETIC_FILE, MAX_SETTINGS_BYTES) as file:
                 marker = json.load(file)
                 self.camera = Camera.from_file(marker["camera"])
                 self.settings = dict(marker.get("settings", {}))
@@ -145,11 +84,11 @@ class NyuSplit:
             )
         self._check_frames(view)
         markers = self._markers[view - 1]
-        usable = np.isfinite(markers).all((1, 2)) & (markers[..., 2] > 0).all(1)
+        usable = (np.abs(markers) < _LARGEST_LABEL).all((1, 2)) & (markers[..., 2] > 0).all(1)
         if not usable.all():
             raise HandforgeError(
                 f"{self.path / LABEL_FILE}: the label of {depth_name(view, int(usable.argmin()))} "
-                "is not a number, or lies behind the camera. Copy the file again."
+                "is not a number, or is out of the camera's sight. Copy the file again."
             )
         return markers
 
@@ -223,12 +162,12 @@ class NyuSplit:
 def holds_nyu(source: Path) -> bool:
     """Whether `source` is for `open_nyu`: it has NYU's labels, or its frames without them."""
     if source.is_dir():
-        patterns = ["*/" * level + LABEL_FILE for level in range(_DEEPEST_LEVEL + 1)]
-        patterns += ["*/" * level + depth_name(1, 0) for level in range(_DEEPEST_LEVEL)]
+        patterns = ["*/" * level + LABEL_FILE for level in range(DEEPEST_LEVEL + 1)]
+        patterns += ["*/" * level + depth_name(1, 0) for level in range(DEEPEST_LEVEL)]
         return any(any(source.glob(pattern)) for pattern in patterns)
     with ExitStack() as stack:
         is_zip = source.suffix.lower() == ".zip" or zipfile.is_zipfile(source)
-        return is_zip and bool(_open_zip(source, stack).label_folders())
+        return is_zip and bool(open_zip(source, stack).label_folders())
 
 
 @contextmanager
@@ -239,7 +178,7 @@ def open_nyu(source: Path, splits: Sequence[str] = SPLITS) -> Iterator[dict[str,
     """
     source = Path(source)
     with ExitStack() as stack:
-        store = _Folder(source) if source.is_dir() else _open_zip(source, stack)
+        store = Folder(source) if source.is_dir() else open_zip(source, stack)
         folders = store.label_folders()
         if not folders:
             raise HandforgeError(
@@ -260,14 +199,3 @@ def open_nyu(source: Path, splits: Sequence[str] = SPLITS) -> Iterator[dict[str,
                 "Give one such folder, and say which --split it is."
             )
         yield {split: NyuSplit(store, found[0]) for split, found in chosen.items() if found}
-
-
-def _open_zip(path: Path, stack: ExitStack) -> _Zip:
-    if not path.is_file():
-        raise HandforgeError(f"{path} does not exist. Give NYU's zip or folder.")
-    try:
-        return _Zip(path, stack.enter_context(zipfile.ZipFile(path)))
-    except (zipfile.BadZipFile, ValueError, NotImplementedError) as error:
-        raise HandforgeError(
-            f"{path} is no folder and no whole zip file. If a download was cut short, resume it."
-        ) from error

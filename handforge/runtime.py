@@ -1,5 +1,6 @@
 """Runs an exported LiteRT model, without TensorFlow."""
 
+import math
 from pathlib import Path
 from typing import Any
 
@@ -7,8 +8,10 @@ import numpy as np
 
 from handforge.errors import HandforgeError
 from handforge.paths import ASSETS
+from handforge.stamps import check_seal
 
 PRETRAINED_POSE = ASSETS / "pose.tflite"
+MAX_VALUES = 2**30  # in all of a model's tensors, for one input
 
 
 class LiteModel:
@@ -22,19 +25,25 @@ class LiteModel:
 
         if not Path(path).is_file():
             raise HandforgeError(f"{path} is not a file. Make a model with train.export.")
+        check_seal(Path(path))
         try:
             self._interpreter = Interpreter(str(path), num_threads=threads)
+            tensors = self._interpreter.get_tensor_details()
+            if sum(math.prod(tensor["shape"].tolist()) for tensor in tensors) > MAX_VALUES:
+                raise ValueError(f"its tensors hold over {MAX_VALUES:,} values")
             (self._input,) = self._interpreter.get_input_details()
             self.input_shape = tuple(int(side) for side in self._input["shape"][1:])
             self._interpreter.resize_tensor_input(self._input["index"], (1, *self.input_shape))
             self._interpreter.allocate_tensors()
             (self._output,) = self._interpreter.get_output_details()
-        except (ValueError, RuntimeError) as error:
+            self.output_shape = tuple(int(side) for side in self._output["shape"][1:])
+            if not np.isfinite(self(np.ones((1, *self.input_shape), np.float32))).all():
+                raise ValueError("what it gives is not numbers")
+        except (ValueError, RuntimeError, MemoryError) as error:
             raise HandforgeError(
                 f"{path} is damaged, or is no LiteRT model with one input and one output "
-                f"({str(error).strip()}). Make one with train.export."
+                f"({str(error).strip()[:200]}). Make one with train.export."
             ) from error
-        self.output_shape = tuple(int(side) for side in self._output["shape"][1:])
 
     def __call__(self, inputs: np.ndarray) -> np.ndarray:
         inputs = _quantise(inputs.reshape(len(inputs), 1, *self.input_shape), self._input)

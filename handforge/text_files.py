@@ -14,11 +14,13 @@ import numpy as np
 from handforge.errors import HandforgeError
 
 MAX_BYTES = 128 * 2**20
-MAX_SETTINGS_BYTES = 16 * 2**20
-MAX_LINES, MAX_LINE_LENGTH = 4_000_000, 100_000
+MAX_SETTINGS_BYTES, MAX_SETTINGS_VALUES = 32 * 2**20, 2_000_000
+MAX_LINES, MAX_LINE_LENGTH = 2_000_000, 100_000
 MAX_FRAMES = 1_000_000
 # tomllib's time and memory grow with the square of the number of a dotted key's parts.
 _DEEP_KEY = re.compile(r"""(?:\.[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+){32}""")
+# A spreadsheet's #N/A or #DIV/0! begins no comment: that would drop its frame's line.
+_COMMENT = re.compile(r"#(?!N/A|[A-Z/0]+[!?])")
 
 
 def read_text(path: Path, limit: int = MAX_BYTES) -> str:
@@ -57,7 +59,7 @@ def read_lines(path: Path) -> list[str]:
 
 
 def read_toml(path: Path) -> dict[str, Any]:
-    text = read_text(path, MAX_SETTINGS_BYTES).replace("\r\n", "\n").replace("\r", "\n")
+    text = _read_settings(path).replace("\r\n", "\n").replace("\r", "\n")
     try:
         if _DEEP_KEY.search(text):
             raise RecursionError
@@ -70,7 +72,7 @@ def read_toml(path: Path) -> dict[str, Any]:
 def read_json(path: Path) -> dict[str, Any]:
     """A file that holds one JSON object."""
     try:
-        found = json.loads(read_text(path, MAX_SETTINGS_BYTES))
+        found = json.loads(_read_settings(path))
         if not isinstance(found, dict):
             raise ValueError("it holds no JSON object")
     except (ValueError, RecursionError) as error:
@@ -78,26 +80,34 @@ def read_json(path: Path) -> dict[str, Any]:
     return found
 
 
+def _read_settings(path: Path) -> str:
+    text = read_text(path, MAX_SETTINGS_BYTES)
+    if sum(map(text.count, ",=[{")) > MAX_SETTINGS_VALUES:
+        raise HandforgeError(f"{path} has over {MAX_SETTINGS_VALUES:,} values. Shorten it.")
+    return text
+
+
 def read_numbers(path: Path, width: int, meaning: str) -> np.ndarray:
     """(N, width) from lines of numbers. V2V's word `invalid` reads as NaN."""
     lines = read_lines(path)
-    if sum(not line.isspace() for line in lines) > MAX_FRAMES:
+    if (most := sum(not line.isspace() for line in lines)) > MAX_FRAMES:
         raise HandforgeError(f"{path} has over {MAX_FRAMES:,} lines. Give a smaller file.")
-    rows = []
+    rows, count = np.empty((most, width)), 0
     for number, line in enumerate(lines, 1):
-        line = line.partition("#")[0].lower().replace("invalid", "nan")
-        cells = line.replace(",", " ").replace(";", " ").split()
+        line = _COMMENT.split(line, maxsplit=1)[0].lower().replace("invalid", "nan")
+        cells = line.replace(",", " ").replace(";", " ").replace('"', " ").split()
         if not cells:
             continue
         try:
             if cells != ["nan"] and len(cells) != width:
                 raise ValueError(f"it has {len(cells)} values")
-            rows.append(np.array(cells * (width // len(cells)), np.float64))
+            rows[count] = np.array(cells, np.float64)
+            count += 1
         except ValueError as error:
             raise HandforgeError(
                 f"{path}, line {number}: {str(error)[:80]}. Each line must hold {width} numbers, "
                 f"with decimal points: {meaning}."
             ) from error
-    if not rows:
+    if not count:
         raise HandforgeError(f"{path} is empty. It needs a line for each frame: {meaning}.")
-    return np.array(rows)
+    return rows[:count]

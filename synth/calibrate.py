@@ -23,7 +23,7 @@ class Calibrate:
     profile: str = "default"
     """The profile to start from."""
     bank: int = 5000
-    """The most poses to keep as a bank, which takes 200 training frames or more."""
+    """The most poses to keep as a bank (up to 80,000), which takes 200 training frames or more."""
     give_up_test_frames: bool = False
     """Calibrate on the test split. Any later score on those frames must say so."""
     overwrite: bool = False

@@ -19,7 +19,7 @@ MAX_MEGABYTES = 500
 _MAX_ROWS = 6_000_000
 _MAX_JSON_VALUES = 5_000_000
 # Parts may share their arrays, so a small file can ask for them any number of times.
-_MAX_VALUES_READ, _MAX_ARRAYS_READ = 100_000_000, 20_000
+_MAX_VALUES_READ, _MAX_ARRAYS_READ = 50_000_000, 20_000
 _BEFORE_JSON = b"\xef\xbb\xbf\xff\xfe\0 \t\r\n"  # byte order marks, and spaces
 _COMPRESSION = ("draco", "meshopt")
 

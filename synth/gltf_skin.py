@@ -2,7 +2,6 @@
 
 import struct
 from collections.abc import Collection, Iterator
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -32,15 +31,18 @@ def read_glb(path: Path, targets: Collection[str] | None = None) -> SkinnedMesh:
 
 def _read(file: GltfFile, wanted: Collection[str] | None) -> SkinnedMesh:
     parent, placed, shown = _node_tree(file)
-    skinned = (
-        (node, primitive)
+    skinned = [
+        (node, file.item("meshes", node["mesh"])["primitives"])
         for node in shown
         if "mesh" in node and "skin" in node
-        for primitive in file.item("meshes", node["mesh"])["primitives"]
+    ]
+    _check_limit(file, sum(len(mesh) for _, mesh in skinned), _MAX_PARTS, "skinned parts")
+    parts = [
+        (node, primitive)
+        for node, primitives in skinned
+        for primitive in primitives
         if "JOINTS_0" in primitive["attributes"] and primitive.get("mode", _TRIANGLES) >= _TRIANGLES
-    )
-    parts = list(islice(skinned, _MAX_PARTS + 1))
-    _check_limit(file, len(parts), _MAX_PARTS, "skinned parts")
+    ]
     if not parts:
         raise HandforgeError(
             f"{file.path} has no skin: no mesh in it has bones and skin weights. Rig the hand, "

@@ -17,6 +17,7 @@ from synth.colour.settings import Colour
 from synth.sections import (
     Amount,
     AmountRange,
+    Number,
     Range,
     Section,
     Share,
@@ -68,19 +69,19 @@ class Articulation(Section):
     unison: Share
     sway_deg: Range
     fan: Range
-    fan_deg: tuple[float, float, float, float]
-    closed_spread_deg: tuple[float, float, float, float]
+    fan_deg: tuple[Number, Number, Number, Number]
+    closed_spread_deg: tuple[Number, Number, Number, Number]
     dip_per_pip: Share
     dip_slack_deg: Amount
     neighbour_gap_deg: Amount
-    twist_per_cmc: float
+    twist_per_cmc: Number
     squeeze: Share
     limits: dict[str, Range]
     finger_states: dict[str, FingerState]
     thumb_states: dict[str, ThumbState]
     patterns: dict[str, Pattern]
     bank_share: Share
-    bank: list[Annotated[list[float], Field(min_length=sk.ANGLES - 2, max_length=sk.ANGLES - 2)]]
+    bank: list[Annotated[list[Number], Field(min_length=sk.ANGLES - 2, max_length=sk.ANGLES - 2)]]
 
     @model_validator(mode="after")
     def _check_names(self) -> Self:
@@ -122,8 +123,8 @@ class Surroundings(Section):
 
 class Sensor(Section):
     weight: Amount
-    baseline_mm: Amount
-    disparity_step_px: Amount
+    baseline_mm: float = Field(ge=0, le=1000)
+    disparity_step_px: float = Field(ge=0, le=16)
     block_px: PatchRange
     window_px: PatchRange
     patch_px: PatchRange
@@ -143,7 +144,7 @@ class Profile(Section):
     camera: Camera
     hand: Hand
     shape: dict[str, Range]
-    markers: dict[str, tuple[float, float, float]]
+    markers: dict[str, tuple[Number, Number, Number]]
     articulation: Articulation
     view: View
     surroundings: Surroundings

@@ -7,6 +7,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationErr
 
 from handforge.errors import HandforgeError
 
+_MOST_LISTED = 100_000
 _UNKNOWN_KEY = ("extra_forbidden", "unexpected_keyword_argument")
 
 
@@ -17,8 +18,10 @@ def ordered(bounds: tuple[float, float]) -> tuple[float, float]:
 
 
 Share = Annotated[float, Field(ge=0, le=1)]
-Amount = Annotated[float, Field(ge=0)]
-Range = Annotated[tuple[float, float], AfterValidator(ordered)]
+# Far past any sensible value, and far short of what overflows in compiled code.
+Number = Annotated[float, Field(ge=-1e6, le=1e6)]
+Amount = Annotated[float, Field(ge=0, le=1e6)]
+Range = Annotated[tuple[Number, Number], AfterValidator(ordered)]
 AmountRange = Annotated[tuple[Amount, Amount], AfterValidator(ordered)]
 ShareRange = Annotated[tuple[Share, Share], AfterValidator(ordered)]
 
@@ -40,13 +43,23 @@ def checked(kind: type[Checked], tables: Any, origin: object, remedy: str) -> Ch
     """`tables` as a `kind`, or else an error that names the wrong keys of `origin`."""
     try:
         return kind.model_validate(tables)
+    except HandforgeError as error:
+        raise HandforgeError(f"{origin}: {error}") from error
     except ValidationError as error:
+        if (count := error.error_count()) > _MOST_LISTED:  # listing them would take gigabytes
+            raise HandforgeError(f"{origin} has {count:,} wrong values. {remedy}") from error
         problems = "; ".join(
-            f"{'.'.join(map(str, problem['loc']))}: "
+            f"{_key(problem['loc'])}: "
             + ("unknown key" if problem["type"] in _UNKNOWN_KEY else problem["msg"])
             for problem in error.errors()[:5]
         )
         raise HandforgeError(f"{origin}: {problems}. {remedy}") from error
+
+
+def _key(place: tuple[int | str, ...]) -> str:
+    """Without the names that pydantic gives to the choices of a union."""
+    parts = (part for part in map(str, place) if not part.startswith(("function-", "constrained-")))
+    return ".".join(parts)[:100]
 
 
 def merged(base: Any, changes: Any) -> Any:

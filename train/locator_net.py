@@ -7,12 +7,12 @@ from contextlib import closing
 from functools import partial
 from pathlib import Path
 from typing import Any
-from zipfile import BadZipFile
 
 import numpy as np
 from tqdm import tqdm
 
 from handforge.errors import HandforgeError
+from handforge.keras_files import load_keras
 from handforge.locate import HAND, LEFT, OFFSET, OFFSET_UNIT_MM, OUTPUTS
 from handforge.locate_views import EMPTY_LEVEL, VIEW_WIDTH_MM
 from handforge.parallel import ordered_map
@@ -67,10 +67,9 @@ def _vote(features: Any) -> Any:
 
 
 def load_weights(model: keras.Model, path: Path) -> None:
-    """Only numbers are read, so no code in the file can run."""
     try:
-        model.load_weights(path)
-    except (ValueError, OSError, KeyError, BadZipFile) as error:
+        model.set_weights(load_keras(path).get_weights())
+    except (ValueError, HandforgeError) as error:
         raise HandforgeError(
             f"{path} is missing or holds no locator. Give a .keras file from train.locator."
         ) from error

@@ -86,7 +86,8 @@ class Shelf:
                 for index, chunk in enumerate(chunks):
                     raw = isal_zlib.decompress(chunk, bufsize=size)
                     memory[index * size : (index + 1) * size] = raw
-                return pictures
+                if kind.are_sound(pictures):
+                    return pictures
             return read_slowly(rows)
 
         return read

@@ -18,7 +18,8 @@ from synth.posing import pose_hands
 from synth.profile import Profile
 from synth.rig import load_rig
 
-FITTED_FRAMES, FEWEST_FRAMES, FEWEST_FOR_BANK = 40, 5, 200
+FITTED_FRAMES, FEWEST_FRAMES, MOST_IN_BANK = 80_000  # more would not fit in a profile
+FEWEST_FOR_BANK = 40, 5, 200
 _BANK_FIT_MM = 8.0
 _WORST_FIT_MM = 12.0
 
@@ -75,7 +76,7 @@ def calibrate(start: Profile, data: Dataset, split: str, bank_size: int) -> Cali
 
     bank = np.empty((0, 0))
     if split == "train" and bank_size and len(usable) >= FEWEST_FOR_BANK:
-        bank = _bank(profile, *_labels(data, split, _spread(usable, bank_size)))
+        bank = _bank(profile, *_labels(data, split, _spread(usable, min(bank_size, MOST_IN_BANK))))
         share = 0.6 if len(bank) else 0
         profile = profile.changed({"articulation": {"bank": bank.tolist(), "bank_share": share}})
 
