@@ -43,12 +43,12 @@ def _worker() -> Callable:
 
 def _rows(task: tuple[BackendName, int]) -> list[tuple[str, list[Image.Image]]]:
     name, seed = task
-    columns = FrameSource(load_profile(), seed, name, rgb=name != "raster")(_FRAMES)
+    columns = FrameSource(load_profile(), seed, name, rgb=True)(_FRAMES)
     depth = map(crop_picture, columns["image"], columns["label"])
-    rows = [(f"{name}: depth, labels", [picture.resize((128, 128)) for picture in depth])]
-    if "rgb" in columns:
-        rows.insert(0, (f"{name}: colour", [Image.fromarray(rgb) for rgb in columns["rgb"]]))
-    return rows
+    return [
+        (f"{name}: colour", [Image.fromarray(rgb) for rgb in columns["rgb"]]),
+        (f"{name}: depth, labels", [picture.resize((128, 128)) for picture in depth]),
+    ]
 
 
 if __name__ == "__main__":

@@ -23,7 +23,7 @@ from synth.profile import load_profile
 from synth.scenes import PART_NAMES, Scenes
 
 Work = Callable[[np.ndarray], object]
-_SCENES, _FRAMES_PER_TASK = 128, 16
+SCENES, _FRAMES_PER_TASK = 128, 16
 
 
 @dataclass
@@ -31,14 +31,14 @@ class Benchmark:
     """Time each on all cores, without start-up, and print frames a second as JSON."""
 
     seconds: float = 4.0
-    """For each of ten measurements."""
+    """For each of eleven measurements."""
 
     def run(self) -> None:
         rates = {}
         for name in get_args(BackendName):
-            for rgb in (False, True)[: 1 + (name != "raster")]:
+            for rgb in (False, True):
                 key, work = f"{name} depth" + " and colour" * rgb, partial(_columns, name, rgb)
-                rates[key] = steady_rate(work, self.seconds, processes=needs_processes(name))
+                rates[key] = steady_rate(work, self.seconds, processes=needs_processes(name, rgb))
         ours = rates["blender colour"] = steady_rate(_blender_colour, self.seconds)
         plain = {
             "plain blender loop": partial(_plain_blender_loop, False),
@@ -73,7 +73,7 @@ def steady_rate(
     """Frames a second over `seconds`, from when every worker is warm."""
     workers = workers or usable_cores()
     starts = range(0, 10**9, _FRAMES_PER_TASK)
-    tasks = (np.arange(start, start + _FRAMES_PER_TASK) % _SCENES for start in starts)
+    tasks = (np.arange(start, start + _FRAMES_PER_TASK) % SCENES for start in starts)
     first_starts: dict[tuple[int, int], float] = {}
     spans = []
     for worker, start, end in ordered_map(partial(_timed, make_work), tasks, workers, processes):
@@ -132,7 +132,7 @@ def _plain_blender_loop(persistent: bool, stripped: bool = False) -> Work:
     profile = load_profile()
     source = FrameSource(profile, backend="blender", rgb=True)
     assert source.painter is not None
-    scenes, views = _crops(source, np.arange(_SCENES))
+    scenes, views = _crops(source, np.arange(SCENES))
     scenes = source.painter.staged(scenes, views)
     lightings = [source.painter.lighting(frame) for frame in scenes.frames]
     studio, folder = LitStudio(), tempfile.TemporaryDirectory()
@@ -166,20 +166,25 @@ def _plain_blender_loop(persistent: bool, stripped: bool = False) -> Work:
     return work
 
 
+def bare_hands() -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Posed vertices (N, V, 3) in OpenGL's metres, their faces, and each crop's intrinsics."""
+    scenes, views = _crops(FrameSource(load_profile()), np.arange(SCENES))
+    faces = scenes.faces[scenes.parts <= PART_NAMES.index("forearm")]
+    metres = scenes.vertices[:, : faces.max() + 1] * np.array([1, 1, -1], np.float32) / 1000
+    return metres, faces, views.intrinsics
+
+
 def _bare_pyrender_loop() -> Work:
     from synth.backends.opengl import start_pyrender
 
-    pyrender, source = start_pyrender(), FrameSource(load_profile())
-    scenes, views = _crops(source, np.arange(_SCENES))
-    faces = scenes.faces[scenes.parts <= PART_NAMES.index("forearm")]
-    metres = scenes.vertices[:, : faces.max() + 1] * np.array([1, 1, -1], np.float32) / 1000
+    pyrender, (metres, faces, intrinsics) = start_pyrender(), bare_hands()
     renderer, scene = pyrender.OffscreenRenderer(crop.SIZE, crop.SIZE), pyrender.Scene()
-    camera = pyrender.IntrinsicsCamera(*views.intrinsics[0])
+    camera = pyrender.IntrinsicsCamera(*intrinsics[0])
     scene.add(camera)
 
     def work(frames: np.ndarray) -> None:
         for i in frames:
-            camera.fx, camera.fy, camera.cx, camera.cy = views.intrinsics[i]
+            camera.fx, camera.fy, camera.cx, camera.cy = intrinsics[i]
             node = scene.add(pyrender.Mesh([pyrender.Primitive(metres[i], indices=faces)]))
             renderer.render(scene, pyrender.RenderFlags.DEPTH_ONLY)
             scene.remove_node(node)
