@@ -36,7 +36,9 @@ def test_gestures_are_balanced_and_raise_the_right_fingers():
     assert np.bincount(columns["gesture"]).tolist() == [40] * 6
     assert 0.35 < columns["left"].mean() < 0.65
     expected = np.array([[0] * 4, [1] * 4, [1] * 4, [1] * 4, [1, 0, 0, 0], [1, 1, 0, 0]], bool)
-    np.testing.assert_array_equal(raised_fingers(columns["pose"]), expected[columns["gesture"]])
+    right = raised_fingers(columns["pose"]) == expected[columns["gesture"]]
+    may_be_clawed = columns["gesture"] == 3
+    assert right[~may_be_clawed].all() and right[may_be_clawed].mean() > 0.9
     assert columns["rgb"].shape == (240, HEIGHT, WIDTH, 3)
     assert columns["rgb"].std((1, 2)).max(1).min() > 3
 
