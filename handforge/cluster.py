@@ -23,6 +23,7 @@ _RAY_DEFAULTS = {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
     # Ray would try a wrong address for ten minutes.
     "RAY_NUM_REDIS_GET_RETRIES": "1",
+    "RAY_gcs_rpc_server_connect_timeout_s": "1",
     "RAY_py_gcs_connect_timeout_s": str(_SECONDS_TO_ANSWER),
     "RAY_gcs_server_request_timeout_seconds": str(2 * _SECONDS_TO_ANSWER),
 }
@@ -93,10 +94,10 @@ def _join(ray: Any, address: str) -> None:
     try:
         ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
     except (ConnectionError, RuntimeError, ValueError) as error:
-        cause = " ".join(str(error.__cause__ or error).split())[:300]
+        cause = str(error.__cause__ or error).strip().rpartition("\n")[2][:200]
         raise HandforgeError(
-            f"cannot join a Ray cluster at {address} ({cause}). This machine must be one of its "
-            "nodes: see docs/scaling.md."
+            f"cannot join a Ray cluster at {address} ({cause}). Check the port, and that this "
+            "machine is one of the cluster's nodes (docs/scaling.md)."
         ) from error
     finally:
         if threading.current_thread() is threading.main_thread():

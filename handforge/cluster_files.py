@@ -168,7 +168,11 @@ class HomeFolder:
             inbox.rmdir()
 
         self._earlier = OnDriver(lambda: path if path.exists() else None)
-        self._begin, self._append, self._commit = map(OnDriver, (begin, append, commit))
+        self._begin, self._append, self._commit = (
+            OnDriver(begin),
+            OnDriver(append),
+            OnDriver(commit),
+        )
         self._origin = str(path)
 
     def take_up(self, folder: Path) -> None:

@@ -11,6 +11,8 @@ import sys
 import tempfile
 from pathlib import Path
 
+import psutil
+
 ENVIRONMENT = {
     "RAY_USAGE_STATS_ENABLED": "0",
     # Without it Ray swaps 127.0.0.1 for the address that it finds by asking for a route outside.
@@ -62,8 +64,6 @@ class Cluster:
 
     def kill(self, name):
         """As if the machine lost power."""
-        import psutil  # Ray brings it
-
         node = self.nodes.pop(name)
         for process in psutil.Process(node.pid).children(recursive=True):
             with contextlib.suppress(psutil.NoSuchProcess):

@@ -12,8 +12,10 @@ import pytest
 from handforge.errors import HandforgeError
 from handforge.output import locked
 from synth.gestures import Gestures
-from train import search, trials
+from train import search, training, trials
+from train.gesture import Gesture
 from train.training import Diverged
+from train.trials_remote import RemoteTrial
 from train.tune import Tune
 
 
@@ -111,6 +113,25 @@ def test_a_search_wants_its_folder_and_room(pictures, tried, tmp_path, monkeypat
     with pytest.raises(HandforgeError, match=r"needs about 20\.0 MB"):
         tune.run()
     assert not tried
+
+
+def test_a_node_sends_checkpoints_home_and_the_next_one_goes_on(pictures, tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "node"))
+    monkeypatch.setattr(training, "_SECONDS_BETWEEN_CHECKPOINTS", 0)
+    command, seen = Gesture(out=tmp_path / "run", synth=(pictures,), model="small", steps=4), []
+
+    def judge(report):
+        seen.append(report["steps"])
+        if seen == [2, 3]:
+            raise KeyboardInterrupt
+        return True
+
+    with pytest.raises(KeyboardInterrupt):
+        RemoteTrial(0, command, None, judge).run()
+    assert trials.read_report(command.out)["steps"] == 2
+    assert RemoteTrial(0, command, None, judge).run() == (0, None)
+    assert 2 not in seen[2:] and trials.is_finished(command.out)
+    assert not [path for path in (tmp_path / "node").rglob("*.*") if path.suffix != ".lock"]
 
 
 def test_trials_stopped_side_by_side_go_back_to_their_folders(

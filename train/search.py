@@ -31,10 +31,8 @@ _ENDED, _UNDER_WAY = (State.COMPLETE, State.PRUNED), (State.RUNNING, State.WAITI
 
 def search(tune: Tune) -> dict[str, Any]:
     """Returns search.json's content."""
-    budget = {name: getattr(tune, name) for name in ("minutes", "steps", "epochs")}
-    if all(amount is None for amount in budget.values()):
-        budget["minutes"] = _DEFAULT_MINUTES
-    data = {field.name: getattr(tune, field.name) for field in fields(Data)}
+    budget = tune.given("minutes", "steps", "epochs") or {"minutes": _DEFAULT_MINUTES}
+    data = tune.given(*(field.name for field in fields(Data)))
     pose = Pose(out=tune.out, model=tune.model, **data, **budget)
     with ExitStack() as files:
         plan = pose.plan(files)

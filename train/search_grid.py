@@ -19,6 +19,7 @@ from train.tune import Tune
 
 _STATE = "grid.json"
 _PAPER_MODEL = "small"
+_SHARED = ("real", "synth", "real_share", "seed", "minutes", "steps", "epochs", "weights", "init")
 _VARIED = ("learning_rate", "l2")
 
 Cell = tuple[float, float]
@@ -26,19 +27,8 @@ Cell = tuple[float, float]
 
 def search_grid(tune: Tune) -> dict[str, Any]:
     """Returns search.json's content."""
-    shared = (
-        "real",
-        "synth",
-        "real_share",
-        "seed",
-        "minutes",
-        "steps",
-        "epochs",
-        "weights",
-        "init",
-    )
     model = tune.model or (None if tune.init else _PAPER_MODEL)
-    gesture = Gesture(out=tune.out, model=model, **{name: getattr(tune, name) for name in shared})
+    gesture = Gesture(out=tune.out, model=model, **tune.given(*_SHARED))
     with ExitStack() as files:
         plan = gesture.plan(files)
     if not plan.validation:

@@ -30,7 +30,7 @@ class RemoteTrial:
 
     def run(self) -> tuple[int, str | None]:
         """Returns the trial's number, and why it did not finish."""
-        flags = self._flags | {
+        flags: dict[str, Any] = self._flags | {
             name: str(self._flags[name]) for name in _NAMES_OR_PATHS if self._flags.get(name)
         }
         with work_folder() as folder:

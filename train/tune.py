@@ -26,6 +26,8 @@ class Tune(Data):
     """The search's folder. Each finished trial is a run in it."""
     model: str | None = None
     """The preset to vary: by default voting, or small if the files are picture sets."""
+    real_share: float | None = None  # type: ignore[assignment]
+    """The real share of a mixed batch. By default that of train.pose or train.gesture."""
     trials: int | None = None
     """How many in all, pruned ones included: 30, or the whole grid. Raise it to search on."""
     minutes: float | None = None
@@ -63,6 +65,10 @@ class Tune(Data):
                 scratch.write_text(json.dumps(result, indent=1) + "\n")
         print(json.dumps(result) if self.json else (as_text if gestures else _as_text)(result))
         return result
+
+    def given(self, *flags: str) -> dict[str, Any]:
+        """Those of these flags that have a value."""
+        return {flag: value for flag in flags if (value := getattr(self, flag)) is not None}
 
     def _is_for_gestures(self) -> bool:
         from handforge.pictures import PictureSet, open_any
