@@ -84,15 +84,15 @@ def test_what_a_kill_leaves_ends_with_the_same_weights(unbroken, moment, monkeyp
 def test_a_full_disk_and_a_second_command_do_no_harm(unbroken, tmp_path, monkeypatch):
     gesture = replace(unbroken[0], out=tmp_path / "run")
 
-    def no_room(path, *_, **__):
-        path.write_bytes(b"PK")
+    def no_room(file, *_, **__):
+        file.write(b"half")
         raise OSError(errno.ENOSPC, "No space left on device")
 
     def meddle(report):
         with pytest.raises(HandforgeError, match="another command"):
             train(gesture, TWO_STAGES)
         if report["steps"] == 6:
-            patch.setattr(np, "savez", no_room)
+            patch.setattr(np, "save", no_room)
 
     with monkeypatch.context() as patch, pytest.raises(HandforgeError, match="repeat the command"):
         train(gesture, TWO_STAGES, meddle)

@@ -37,7 +37,7 @@ def augmented(pictures, **ranges):
 def test_classes_are_balanced_and_matched_by_name(plan, tmp_path):
     real = colours(tmp_path / "r.h5", train=[0] * 40 + [1] * 8 + [2] * 2)
     synth = colours(tmp_path / "s.h5", ("BLUE", "Red"), True, 1000, train=[0, 1] * 10)
-    made = plan(real=(real,), synth=(synth,))
+    made = plan(real=(real,), synth=(synth,), real_share=0.5)
     pictures, targets = drawn(made, 20)
     assert made.record.classes == ("red", "green", "blue")
     assert np.array_equal(pictures.mean((1, 2)).argmax(1), targets.argmax(1))
@@ -74,6 +74,13 @@ def test_a_batch_depends_only_on_the_seed_and_the_step(plan, tmp_path):
     through = next(drawn(plan(TINY, real=real), 4))[-12:]
     assert np.array_equal(through, next(drawn(plan(TINY, real=real), 1, 3)))
     assert not np.array_equal(through, next(drawn(plan(TINY, real=real, seed=1), 1, 3)))
+
+
+def test_mirroring_can_be_turned_off(plan, tmp_path):
+    real = (colours(tmp_path / "r.h5", train=[0, 1] * 6),)
+    mirrored = replace(TINY, augmentation=Augmentation(mirror_share=1))
+    pictures = next(drawn(plan(mirrored, real=real, mirror=False), 1))
+    assert sorted(numbers_in(pictures)) == list(range(12))
 
 
 def test_the_papers_settings_and_schedule(plan, tmp_path):

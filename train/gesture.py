@@ -29,6 +29,8 @@ class Gesture(Training):
     """Passes over the pictures; the preset's if no budget is given."""
     l2: float | None = None
     """The strength of the penalty on the kernels' squares, by default the preset's."""
+    mirror: bool = True
+    """Augment with mirror images. Turn it off if two gestures differ only by left and right."""
     weights: Path | None = None
     """A folder with the backbone's ImageNet weights, instead of a download."""
 

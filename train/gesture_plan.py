@@ -107,6 +107,8 @@ def make_plan(gesture: Gesture, files: ExitStack, preset: Preset | None = None) 
         learning_rate=gesture.learning_rate or preset.learning_rate,
         l2=preset.l2 if gesture.l2 is None else gesture.l2,
     )
+    if not gesture.mirror:
+        preset = replace(preset, augmentation=replace(preset.augmentation, mirror_share=0.0))
     if init and gesture.weights:
         raise HandforgeError("--init and --weights both say where to start. Leave one out.")
 

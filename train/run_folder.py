@@ -2,7 +2,8 @@
 
 import json
 import shutil
-from collections.abc import Iterator, Sequence
+import zipfile
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import asdict
 from pathlib import Path
@@ -93,17 +94,20 @@ class RunFolder:
         with self._checkpoint() as saved:
             return Progress(**json.loads(saved["progress"].item()))
 
-    def restore(self, variables: Sequence[Any]) -> None:
+    def restore(self, variables: Mapping[str, Any]) -> None:
         """Load the checkpoint, if the run has begun, into the variables that were saved."""
         if self.earlier:
             with self._checkpoint() as saved:
-                for index, variable in enumerate(variables):
-                    variable.assign(saved[f"arr_{index}"])
+                for name, variable in variables.items():
+                    # Version 0.1.0 did not keep the state of dropout's random numbers.
+                    if name in saved or not name.startswith("seed"):
+                        variable.assign(saved[name])
 
     @contextmanager
     def _checkpoint(self) -> Iterator[Any]:
         try:
-            with np.lib.npyio.NpzFile(self.path / CHECKPOINT, allow_pickle=False) as saved:
+            path: Any = self.path / CHECKPOINT
+            with np.lib.npyio.NpzFile(path, allow_pickle=False) as saved:
                 # The weights, and the optimiser's two moments for each.
                 if sum(member.file_size for member in saved.zip.infolist()) > 3 * MAX_MODEL_BYTES:
                     raise ValueError("it is larger than any model's")
@@ -115,10 +119,15 @@ class RunFolder:
                 f"the model alone with --init {self.path} and another --out."
             ) from error
 
-    def save_checkpoint(self, variables: Sequence[Any], progress: Progress) -> None:
-        with whole_output(self._writing_to / CHECKPOINT, overwrite=True) as scratch:
-            values = [variable.numpy() for variable in variables]
-            np.savez(scratch, *values, progress=json.dumps(asdict(progress)))
+    def save_checkpoint(self, variables: Mapping[str, Any], progress: Progress) -> None:
+        # Not np.savez, which holds all values at once and leaves its file open on a full disk.
+        with (
+            whole_output(self._writing_to / CHECKPOINT, overwrite=True) as scratch,
+            zipfile.ZipFile(scratch, "w") as archive,
+        ):
+            for name, value in {**variables, "progress": json.dumps(asdict(progress))}.items():
+                with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                    np.save(member, np.asarray(value), allow_pickle=False)
 
     def save(
         self, model: Any, record: seen.Record, report: dict[str, Any], final: bool

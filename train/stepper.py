@@ -48,10 +48,17 @@ class Stepper:
         self._losses: list[float] = []
 
     @property
-    def variables(self) -> list[Any]:
-        """All that a checkpoint holds. Current after `settle`."""
-        weights = [weight for layer in self.model.layers for weight in layer.variables]
-        return [*weights, *self.model.optimizer.variables]
+    def variables(self) -> dict[str, Any]:
+        """All that a checkpoint holds, by its name there. Current after `settle`."""
+        layers = self.model.layers
+        learnt = [*(w for layer in layers for w in layer.weights), *self.model.optimizer.variables]
+        known = set(map(id, learnt))
+        seeds = [v for layer in layers for v in layer.variables if id(v) not in known]
+        return {
+            f"{kind}_{index}": variable
+            for kind, group in (("arr", learnt), ("seed", seeds))
+            for index, variable in enumerate(group)
+        }
 
     def place(self, batch: tuple[np.ndarray, np.ndarray]) -> Any:
         """Start a batch on its way to the device. Called from the threads that make batches."""
