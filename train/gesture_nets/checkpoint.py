@@ -107,8 +107,8 @@ def layer_name(name: str) -> str:
     return name.replace(".", "_")
 
 
-def activation(x: Any, name: str, kind: str = "relu") -> Any:
-    return layers.Activation(kind, name=f"{layer_name(name)}_{kind}")(x)
+def activation(x: Any, name: str) -> Any:
+    return layers.Activation("relu", name=f"{layer_name(name)}_relu")(x)
 
 
 def pad_evenly(x: Any, window: int, stride: int, name: str) -> tuple[Any, str]:
