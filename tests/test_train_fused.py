@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from train.backend import keras
-from train.fused import Adam, FusedAdam, FusedNorm, QuickDepthwise, tf
+from train.fused import Adam, FusedAdam, FusedNorm, tf
 
 
 def outputs_and_gradients(layer, maps):
@@ -19,16 +19,6 @@ def outputs_and_gradients(layer, maps):
 
 
 MAPS = tf.constant(np.random.default_rng(0).normal(size=(3, 9, 8, 4)), "float32")
-
-
-@pytest.mark.parametrize(
-    "shape", [(3, 1, "same"), (5, 1, "same"), (4, 1, "same"), (3, 2, "same"), (5, 2, "valid")]
-)
-def test_depthwise_gradients(shape):
-    kinds = (QuickDepthwise, keras.layers.DepthwiseConv2D)
-    quick, stock = (outputs_and_gradients(kind(*shape, use_bias=False), MAPS) for kind in kinds)
-    for ours, theirs in zip(quick, stock, strict=True):
-        np.testing.assert_allclose(ours, theirs, atol=1e-4)
 
 
 def test_a_frozen_norm():

@@ -63,50 +63,6 @@ class FusedNorm(keras.layers.BatchNormalization):
         return outputs
 
 
-class QuickDepthwise(keras.layers.DepthwiseConv2D):
-    """For one filter a channel, and no bias.
-
-    oneDNN has no fast bfloat16 gradient for strided inputs, and none at all for 5x5 filters.
-    """
-
-    def call(self, inputs: Any) -> Any:
-        stride, side = self.strides[0], self.kernel_size[0]
-        layout = {"strides": [1, *self.strides, 1], "padding": self.padding.upper()}
-
-        def to_inputs(x: Any, kernel: Any, upstream: Any) -> Any:
-            dtype = tf.float32 if stride > 1 else x.dtype
-            return tf.nn.depthwise_conv2d_backprop_input(
-                tf.shape(x), tf.cast(kernel, dtype), tf.cast(upstream, dtype), **layout
-            )
-
-        def to_kernel(x: Any, kernel: Any, upstream: Any) -> Any:
-            if side > 3 and stride == 1 and self.padding == "same":
-                return _correlations(x, upstream, side)
-            dtype = tf.float32 if side > 3 else x.dtype
-            return tf.nn.depthwise_conv2d_backprop_filter(
-                tf.cast(x, dtype), kernel.shape, tf.cast(upstream, dtype), **layout
-            )
-
-        @tf.custom_gradient
-        def convolve(x: Any, kernel: Any) -> Any:
-            def gradients(upstream: Any) -> Any:
-                return [tf.cast(to(x, kernel, upstream), x.dtype) for to in (to_inputs, to_kernel)]
-
-            return tf.nn.depthwise_conv2d(x, kernel, **layout), gradients
-
-        return self.activation(convolve(inputs, tf.convert_to_tensor(self.kernel)))
-
-
-def _correlations(x: Any, upstream: Any, side: int) -> Any:
-    """The filters' gradient (side, side, channels, 1), as a convolution with `upstream`."""
-    _, height, width, channels = x.shape
-    x, upstream = (tf.transpose(maps, (1, 2, 0, 3)) for maps in (x, upstream))
-    margin = [(side - 1) // 2, side // 2]
-    x = tf.pad(tf.reshape(x, (1, height, width, -1)), [[0, 0], margin, margin, [0, 0]])
-    each = tf.nn.depthwise_conv2d(x, tf.reshape(upstream, (height, width, -1, 1)), [1] * 4, "VALID")
-    return tf.reduce_sum(tf.cast(tf.reshape(each, (side, side, -1, channels, 1)), tf.float32), 2)
-
-
 class WideDense(keras.layers.Dense):
     """For inputs (N, features) and a kernel far larger than the batch."""
 

@@ -52,24 +52,19 @@ class Checkpoint:
         self, x: Any, name: str, stride: int = 1, padding: str = "same", relu: bool = False
     ) -> Any:
         kernel = self.tensor(f"{name}.weight", axes=(4,)).transpose(2, 3, 1, 0)
-        size = kernel.shape[:2]
         if padding == "same":
-            x, padding = pad_evenly(x, size[0], stride, name)
+            x, padding = pad_evenly(x, len(kernel), stride, name)
         bias = [self.tensor(f"{name}.bias")] if f"{name}.bias" in self._names else []
-        options = {"use_bias": bool(bias), "activation": "relu" if relu else None}
-        if kernel.shape[2] == 1:
-            kernel = kernel.swapaxes(2, 3)
-            layer = layers.DepthwiseConv2D(size, stride, padding, name=layer_name(name), **options)
-        else:
-            layer = layers.Conv2D(
-                kernel.shape[3],
-                size,
-                stride,
-                padding,
-                kernel_initializer="zeros",  # drawing numbers only to replace them takes seconds
-                name=layer_name(name),
-                **options,
-            )
+        layer = layers.Conv2D(
+            kernel.shape[3],
+            kernel.shape[:2],
+            stride,
+            padding,
+            use_bias=bool(bias),
+            activation="relu" if relu else None,
+            kernel_initializer="zeros",  # drawing numbers only to replace them takes seconds
+            name=layer_name(name),
+        )
         return self._filled(layer, x, [kernel, *bias])
 
     def norm(self, x: Any, name: str, epsilon: float = 1e-5) -> Any:

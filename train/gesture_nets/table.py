@@ -59,7 +59,6 @@ _INCEPTION_RESNET = Published(
     mean=(0.5, 0.5, 0.5),
     deviation=(0.5, 0.5, 0.5),
 )
-_MOBILENETV4 = Published("mobilenetv4", "timm/mobilenetv4_conv_small.e2400_r224_in1k", 3_799_112)
 _SMALL = SmallNet((76, 66), (32, 192), (7, 5), (3, 1), norm_and_pool=True)
 
 NETWORKS: dict[str, SmallNet | Backbone] = {
@@ -74,7 +73,6 @@ NETWORKS: dict[str, SmallNet | Backbone] = {
     "small": _SMALL,
     "small_dropout": replace(_SMALL, dropout=0.25),
     "resnet18": Backbone(_RESNET18, size=(112, 96), stages=3),
-    "mobilenetv4": Backbone(_MOBILENETV4, size=(128, 128), stages=5),
     "vgg16": Backbone(_VGG16, size=(64, 64), dropout=0.5),
     "inception_resnet_v2": Backbone(_INCEPTION_RESNET, size=(107, 107), dropout=0.5),
 }
