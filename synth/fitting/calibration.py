@@ -18,8 +18,8 @@ from synth.posing import pose_hands
 from synth.profile import Profile
 from synth.rig import load_rig
 
-FITTED_FRAMES, FEWEST_FRAMES, MOST_IN_BANK = 80_000  # more would not fit in a profile
-FEWEST_FOR_BANK = 40, 5, 200
+FITTED_FRAMES, FEWEST_FRAMES, FEWEST_FOR_BANK = 40, 5, 200
+MOST_IN_BANK = 80_000  # more would not fit in a profile
 _BANK_FIT_MM = 8.0
 _WORST_FIT_MM = 12.0
 

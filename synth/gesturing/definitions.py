@@ -37,7 +37,7 @@ class Way(Section):
     def applied_to(self, profile: Profile, jitter_deg: float) -> Profile:
         """The profile that draws nothing but this."""
 
-        def spanned(angles: dict[str, Any]) -> dict[str, Any]:
+        def spanned(angles: dict[Any, Any]) -> dict[str, Any]:
             return {
                 name: at if isinstance(at, tuple) else (at - jitter_deg, at + jitter_deg)
                 for name, at in angles.items()
@@ -55,7 +55,7 @@ class Way(Section):
             "neighbour_gap_deg": 720,
             "dip_slack_deg": 1.5 * jitter_deg,
         }
-        return profile.changed({"articulation": articulation, "view": spanned({**self.view})})
+        return profile.changed({"articulation": articulation, "view": spanned(self.view)})
 
 
 class Picture(Section):
