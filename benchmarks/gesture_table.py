@@ -1,7 +1,7 @@
 """Every gesture model on real, synthetic and mixed pictures, and the effect of the light."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -11,28 +11,35 @@ from eval.gesture_scores import score_pictures
 from handforge.cli import main
 from handforge.pictures import PictureSet
 from synth.gestures import Gestures
+from train.budget import Stage
 from train.gesture import Gesture
+from train.gesture_presets import PRESETS
 from train.training import train
 
-RENDERS, LIGHT_RENDERS = 120_000, 12_000
+RENDERS, LIGHT_RENDERS = 60_000, 8000
 LIGHTS: dict[str, dict[str, Any]] = {
     "fixed": {"fixed_light": True},
     "moving": {},
     "held": {"lights": 4},
 }
-LIGHT_STEPS = {"small": 2000, "resnet18": 300}
-LARGE = ("vgg16", "inception_resnet_v2")
+DEFAULT, LIGHT_STEPS = "resnet18", 200
+THREE_SEEDS = ("small", DEFAULT, "pretrained")
 _PLAIN = ("dense2", "conv1_dense2", "conv2_dense3", "conv3_dense3", "conv4_dense1")
-# Steps with renders, and with real pictures alone, which are soon learnt by heart.
-STEPS = {
-    **dict.fromkeys(_PLAIN, (2000, 2000)),
-    "small": (12_000, 3000),
-    "small_dropout": (2000, 2000),
-    "resnet18": (1500, 700),
-    "vgg16": (600, 600),
-    "inception_resnet_v2": (400, 400),
-}
 DATA = ("real", "synthetic", "mixed")
+# For each kind of data; 0 leaves the cell empty.
+STEPS = {
+    **dict.fromkeys((*_PLAIN, "small_dropout"), (1000, 1000, 1000)),
+    "small": (3000, 6000, 12_000),
+    DEFAULT: (400, 1000, 1000),
+    "vgg16": (250, 250, 250),
+    "inception_resnet_v2": (140, 140, 140),
+    "pretrained": (0, 0, 400),
+}
+# The paper's second stage would hardly move the weights in so few steps.
+SHORTENED = {
+    "vgg16": (Stage(0.2, head_only=True, steady=True), Stage(rate=0.1)),
+    "inception_resnet_v2": (Stage(0.2, head_only=True, steady=True), Stage(rate=0.5)),
+}
 
 
 @dataclass
@@ -44,14 +51,14 @@ class Benchmark:
     out: Path
     backgrounds: Path | None = None
     models: tuple[str, ...] = tuple(STEPS)
+    """Presets, and `pretrained` for fine-tuning the shipped model on mixed pictures."""
 
     def run(self) -> None:
         self.render("renders", RENDERS)
         for name, flags in LIGHTS.items():
             self.render(name, LIGHT_RENDERS, **flags)
-        for columns in (DATA, tuple(LIGHTS)):
-            models = [model for model in self.models if columns == DATA or model in LIGHT_STEPS]
-            print("| Model |", " | ".join(columns), "|\n|---|---|---|---|")
+        for models, columns in ((self.models, DATA), ((DEFAULT,), tuple(LIGHTS))):
+            print("\n| Model |", " | ".join(columns), "|\n|---|---|---|---|")
             for model in models:
                 cells = [self._cell(list(self.runs(model, data))) for data in columns]
                 print(f"| `{model}` |", " | ".join(cells), "|", flush=True)
@@ -61,20 +68,26 @@ class Benchmark:
 
     def runs(self, model: str, data: str) -> Iterator[Gesture]:
         renders = self.out / f"{data if data in LIGHTS else 'renders'}.h5"
-        for seed in range(1 if model in LARGE else 3):
+        shipped = model == "pretrained"
+        steps = LIGHT_STEPS if data in LIGHTS else STEPS[model][DATA.index(data)]
+        for seed in range(0 if not steps else 3 if model in THREE_SEEDS else 1):
             yield Gesture(
                 out=self.out / f"{model}-{data}-{seed}",
                 real=(self.real,) if data in ("real", "mixed") else (),
                 synth=() if data == "real" else (renders,),
-                model=model,
-                steps=LIGHT_STEPS[model] if data in LIGHTS else STEPS[model][data == "real"],
+                model=DEFAULT if shipped else model,
+                init=model if shipped else None,
+                steps=steps,
                 seed=seed,
             )
 
     def _cell(self, runs: list[Gesture]) -> str:
         """The mean accuracy, its standard deviation over seeds, and each subset's mean."""
+        if not runs:
+            return ""
         for run in runs:
-            train(run)
+            stages = SHORTENED.get(name := str(run.model))
+            train(run, stages and replace(PRESETS[name], stages=stages))
         with PictureSet(self.real) as pictures:
             scores = score_pictures(pictures, [run.out for run in runs]).summary["scores"]
         shares = [[s["accuracy"], s["subsets"]["uniform"], s["subsets"]["complex"]] for s in scores]
