@@ -13,7 +13,7 @@ demo: .venv/base
 	@echo "Look at $(DEMO)/sheet.png, and at the pretrained model's work in $(DEMO)/overlays/."
 
 test: .venv/all
-	$(BIN)/python -m pytest
+	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile
 
 lint: .venv/all
 	$(BIN)/ruff check .

@@ -60,12 +60,13 @@ def test_a_picture_reads_alike_however_it_was_saved():
     exif[0x0112] = 6
     turned = colour.transpose(Image.Transpose.ROTATE_90)
     deep = np.asarray(grey, np.uint16)
+    palette = colour.quantize()
     same = {
+        "palette": [encoded(palette, f) for f in ("PNG", "GIF")],
         "colour": [
-            *(encoded(colour, f) for f in ("PPM", "BMP", "TIFF", "TGA", "WEBP", "GIF", "JPEG")),
+            *(encoded(colour, f) for f in ("PPM", "BMP", "TIFF", "TGA", "WEBP", "JPEG")),
             encoded(colour.convert("CMYK"), "JPEG"),
             encoded(colour.convert("RGBA"), "PNG"),
-            encoded(colour.quantize(), "PNG"),
             encoded(colour.resize((3000, 2000)), "JPEG", progressive=True),
             *(encoded(turned, f, exif=exif) for f in ("JPEG", "PNG", "TIFF", "WEBP")),
         ],
@@ -76,7 +77,7 @@ def test_a_picture_reads_alike_however_it_was_saved():
             encoded(Image.fromarray(deep.astype(np.float32) / 255), "TIFF"),
         ],
     }
-    for clean, files in zip((colour, grey), same.values(), strict=True):
+    for clean, files in zip((palette.convert("RGB"), colour, grey), same.values(), strict=True):
         expected = read_picture(encoded(clean, "PNG"))
         assert (expected.shape, expected.dtype) == ((76, 66, 3), np.uint8)
         for index, file in enumerate(files):
