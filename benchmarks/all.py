@@ -23,7 +23,7 @@ _HELP = "help"
 
 @dataclass
 class Benchmark:
-    """Time every feature, and print Markdown tables. It takes about 7 minutes on 2 cores, and
+    """Time every feature, and print Markdown tables. It takes about 12 minutes on 2 cores, and
     4 GB in the temporary folder."""
 
     only: tuple[str, ...] = (*FEATURES, _HELP)

@@ -23,17 +23,16 @@ LIGHTS: dict[str, dict[str, Any]] = {
     "held": {"lights": 4},
 }
 DEFAULT, LIGHT_STEPS = "resnet18", 200
-THREE_SEEDS = ("small", DEFAULT, "pretrained")
+THREE_SEEDS = ("small", DEFAULT)
 _PLAIN = ("dense2", "conv1_dense2", "conv2_dense3", "conv3_dense3", "conv4_dense1")
 DATA = ("real", "synthetic", "mixed")
-# For each kind of data; 0 leaves the cell empty.
+# For each kind of data.
 STEPS = {
     **dict.fromkeys((*_PLAIN, "small_dropout"), (1000, 1000, 1000)),
     "small": (3000, 6000, 12_000),
     DEFAULT: (400, 1000, 1000),
     "vgg16": (250, 250, 250),
     "inception_resnet_v2": (140, 140, 140),
-    "pretrained": (0, 0, 400),
 }
 # The paper's second stage would hardly move the weights in so few steps.
 SHORTENED = {
@@ -51,7 +50,6 @@ class Benchmark:
     out: Path
     backgrounds: Path | None = None
     models: tuple[str, ...] = tuple(STEPS)
-    """Presets, and `pretrained` for fine-tuning the shipped model on mixed pictures."""
 
     def run(self) -> None:
         self.render("renders", RENDERS)
@@ -68,23 +66,19 @@ class Benchmark:
 
     def runs(self, model: str, data: str) -> Iterator[Gesture]:
         renders = self.out / f"{data if data in LIGHTS else 'renders'}.h5"
-        shipped = model == "pretrained"
         steps = LIGHT_STEPS if data in LIGHTS else STEPS[model][DATA.index(data)]
-        for seed in range(0 if not steps else 3 if model in THREE_SEEDS else 1):
+        for seed in range(3 if model in THREE_SEEDS else 1):
             yield Gesture(
                 out=self.out / f"{model}-{data}-{seed}",
                 real=(self.real,) if data in ("real", "mixed") else (),
                 synth=() if data == "real" else (renders,),
-                model=DEFAULT if shipped else model,
-                init=model if shipped else None,
+                model=model,
                 steps=steps,
                 seed=seed,
             )
 
     def _cell(self, runs: list[Gesture]) -> str:
         """The mean accuracy, its standard deviation over seeds, and each subset's mean."""
-        if not runs:
-            return ""
         for run in runs:
             stages = SHORTENED.get(name := str(run.model))
             train(run, stages and replace(PRESETS[name], stages=stages))

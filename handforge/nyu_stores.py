@@ -75,7 +75,7 @@ class Zip:
 
 def open_zip(path: Path, stack: ExitStack) -> Zip:
     if not path.is_file():
-        raise HandforgeError(f"{path} does not exist. Give NYU's zip or folder.")
+        raise HandforgeError(f"{path} does not exist. Check the path.")
     try:
         return Zip(path, stack.enter_context(zipfile.ZipFile(path)))
     except (zipfile.BadZipFile, ValueError, NotImplementedError) as error:
