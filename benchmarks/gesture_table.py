@@ -13,7 +13,7 @@ from handforge.pictures import PictureSet
 from synth.gestures import Gestures
 from train.budget import Stage
 from train.gesture import Gesture
-from train.gesture_presets import PRESETS
+from train.gesture_presets import DEFAULT_PRESET, PRESETS
 from train.training import train
 
 RENDERS, LIGHT_RENDERS = 60_000, 8000
@@ -22,15 +22,15 @@ LIGHTS: dict[str, dict[str, Any]] = {
     "moving": {},
     "held": {"lights": 4},
 }
-DEFAULT, LIGHT_STEPS = "resnet18", 200
-THREE_SEEDS = ("small", DEFAULT)
+LIGHT_STEPS = 200
+THREE_SEEDS = ("small", DEFAULT_PRESET)
 _PLAIN = ("dense2", "conv1_dense2", "conv2_dense3", "conv3_dense3", "conv4_dense1")
 DATA = ("real", "synthetic", "mixed")
 # For each kind of data.
 STEPS = {
     **dict.fromkeys((*_PLAIN, "small_dropout"), (1000, 1000, 1000)),
     "small": (3000, 6000, 12_000),
-    DEFAULT: (400, 1000, 1000),
+    DEFAULT_PRESET: (400, 1000, 1000),
     "vgg16": (250, 250, 250),
     "inception_resnet_v2": (140, 140, 140),
 }
@@ -55,7 +55,7 @@ class Benchmark:
         self.render("renders", RENDERS)
         for name, flags in LIGHTS.items():
             self.render(name, LIGHT_RENDERS, **flags)
-        for models, columns in ((self.models, DATA), ((DEFAULT,), tuple(LIGHTS))):
+        for models, columns in ((self.models, DATA), ((DEFAULT_PRESET,), tuple(LIGHTS))):
             print("\n| Model |", " | ".join(columns), "|\n|---|---|---|---|")
             for model in models:
                 cells = [self._cell(list(self.runs(model, data))) for data in columns]
